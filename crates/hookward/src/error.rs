@@ -1,0 +1,93 @@
+use std::time::Duration;
+
+/// Any error from your own code or from a store.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+/// A setting that cannot work, found when a verifier or receiver is built.
+#[derive(thiserror::Error)]
+#[non_exhaustive]
+pub enum ConfigError {
+    /// A secret is unusable.
+    #[error("{name} {cause}")]
+    Secret {
+        /// The secret's [name](crate::Secret::named), never its value.
+        name: String,
+        /// What is wrong with it.
+        cause: SecretError,
+    },
+    /// Any other setting is missing or out of range.
+    #[error("{0}")]
+    Setting(String),
+}
+
+// `main` prints the `Debug` form of its error, and the operator should get the sentence.
+impl std::fmt::Debug for ConfigError {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        std::fmt::Display::fmt(self, f)
+    }
+}
+
+/// Why a secret is unusable. Each message completes a sentence that starts with its name.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant's message says it all")]
+pub enum SecretError {
+    #[error("is not set")]
+    Unset,
+    #[error("is empty")]
+    Empty,
+    #[error("is not UTF-8 text; save it as UTF-8")]
+    NotText,
+    #[error("is wrapped in quotes; remove them")]
+    Quoted,
+    #[error("holds a line break or control character; give one secret, on one line")]
+    SeveralLines,
+    #[error("is a placeholder; copy the real secret from the provider")]
+    Placeholder,
+    #[error("is not {0}; copy it again from the provider")]
+    Encoding(&'static str),
+    #[error("decodes to under 16 bytes, so it is cut short or a placeholder")]
+    TooShort,
+    #[error("is a private key; a receiver takes the public key")]
+    PrivateKey,
+    #[error("is a public key; signing takes the private key")]
+    PublicKey,
+    #[error("is an Ed25519 key, which needs hookward's `ed25519` feature")]
+    NeedsEd25519,
+}
+
+/// Why a request is not a delivery. The messages are for your log, not for the reply.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum VerifyError {
+    /// The named header, or body field, is absent.
+    #[error("{0} is missing; check that the route has the right provider and no proxy drops it")]
+    Missing(String),
+    /// The signature header has no entry in this provider's syntax.
+    #[error("no signature is well formed; check that the route has the right provider")]
+    MalformedSignature,
+    /// The signature header lists more entries than the given limit.
+    #[error("the header lists more than {0} signatures")]
+    TooManySignatures(usize),
+    /// No signature matches.
+    #[error("no signature matches; check the secret, and that nothing on the way alters the body")]
+    Mismatch,
+    /// The id is not text, or is over 1,024 bytes.
+    #[error("the id is not UTF-8 text of at most 1024 bytes")]
+    MalformedId,
+    /// The timestamp is not in the provider's format.
+    #[error("the timestamp is not in this provider's format")]
+    MalformedTimestamp,
+    /// The timestamp would be right if it were read as milliseconds.
+    #[error("the timestamp looks like milliseconds; the sender must give seconds")]
+    Milliseconds,
+    /// The timestamp is this far behind our clock, which is beyond the tolerance.
+    #[error("the timestamp is {} s in the past; it is a replay, or a clock is wrong", .0.as_secs())]
+    Stale(Duration),
+    /// The timestamp is this far ahead of our clock, which is beyond the tolerance.
+    #[error("the timestamp is {} s in the future; check this machine's clock", .0.as_secs())]
+    Early(Duration),
+    /// The request breaks a rule of the provider's scheme.
+    #[error("{0}")]
+    Scheme(&'static str),
+}

@@ -1,0 +1,48 @@
+//! Keeps code that we do not control from hanging or unwinding through ours.
+
+use std::{
+    future::poll_fn,
+    panic::{AssertUnwindSafe, catch_unwind},
+    pin::{Pin, pin},
+    task::Poll,
+    time::Duration,
+};
+
+use tokio::time::{Instant, timeout_at};
+
+use crate::BoxError;
+
+/// Short enough that a sender hears 503 well before it gives up on the connection.
+pub(crate) const STORE_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// Why a future gave no output.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Interrupted {
+    #[error("it panicked")]
+    Panicked,
+    #[error("it did not finish in time")]
+    TimedOut,
+}
+
+/// Runs `future` until the `deadline`, which is asked for only if the future has to wait.
+pub(crate) async fn guarded<F: Future>(
+    mut future: Pin<&mut F>,
+    deadline: impl FnOnce() -> Instant,
+) -> Result<F::Output, Interrupted> {
+    let mut caught =
+        poll_fn(|cx| match catch_unwind(AssertUnwindSafe(|| future.as_mut().poll(cx))) {
+            Ok(poll) => poll.map(Ok),
+            Err(_) => Poll::Ready(Err(Interrupted::Panicked)),
+        });
+    if let Poll::Ready(output) = poll_fn(|cx| Poll::Ready(Pin::new(&mut caught).poll(cx))).await {
+        return output;
+    }
+    timeout_at(deadline(), caught).await.unwrap_or(Err(Interrupted::TimedOut))
+}
+
+/// Calls a store or a secret lookup.
+pub(crate) async fn call_store<T>(
+    call: impl Future<Output = Result<T, BoxError>>,
+) -> Result<T, BoxError> {
+    guarded(pin!(call), || Instant::now() + STORE_TIMEOUT).await?
+}

@@ -1,0 +1,111 @@
+use std::{collections::HashMap, fmt};
+
+/// Request headers, in whatever type your framework keeps them.
+pub trait Headers {
+    /// Every header line, as name and value. Names may be in any letter case.
+    fn lines(&self) -> impl Iterator<Item = (&str, &[u8])>;
+}
+
+impl Headers for http::HeaderMap {
+    fn lines(&self) -> impl Iterator<Item = (&str, &[u8])> {
+        self.iter().map(as_line)
+    }
+}
+
+impl<K: AsRef<str>, V: AsRef<[u8]>, S> Headers for HashMap<K, V, S> {
+    fn lines(&self) -> impl Iterator<Item = (&str, &[u8])> {
+        self.iter().map(as_line)
+    }
+}
+
+impl<K: AsRef<str>, V: AsRef<[u8]>> Headers for [(K, V)] {
+    fn lines(&self) -> impl Iterator<Item = (&str, &[u8])> {
+        self.iter().map(|(name, value)| as_line((name, value)))
+    }
+}
+
+impl<K: AsRef<str>, V: AsRef<[u8]>, const N: usize> Headers for [(K, V); N] {
+    fn lines(&self) -> impl Iterator<Item = (&str, &[u8])> {
+        self.as_slice().lines()
+    }
+}
+
+impl<K: AsRef<str>, V: AsRef<[u8]>> Headers for Vec<(K, V)> {
+    fn lines(&self) -> impl Iterator<Item = (&str, &[u8])> {
+        self.as_slice().lines()
+    }
+}
+
+fn as_line<'a>((name, value): (&'a impl AsRef<str>, &'a impl AsRef<[u8]>)) -> (&'a str, &'a [u8]) {
+    (name.as_ref(), value.as_ref())
+}
+
+/// The path, query and headers of a request that is not verified yet.
+pub struct Head<'a> {
+    path: &'a str,
+    query: Option<&'a str>,
+    lines: Vec<(&'a str, &'a [u8])>,
+}
+
+impl<'a> Head<'a> {
+    /// Borrows a request's path, query (without the `?`) and headers.
+    pub fn new(
+        path: &'a str,
+        query: Option<&'a str>,
+        headers: &'a (impl Headers + ?Sized),
+    ) -> Self {
+        Self { path, query, lines: headers.lines().collect() }
+    }
+
+    /// The path, still percent-encoded.
+    pub fn path(&self) -> &'a str {
+        self.path
+    }
+
+    /// The query, without the `?`.
+    pub fn query(&self) -> Option<&'a str> {
+        self.query
+    }
+
+    /// The first header of this name, if it is text.
+    pub fn header(&self, name: &str) -> Option<&'a str> {
+        str::from_utf8(self.values(name).next()?).ok()
+    }
+
+    pub(crate) fn values(&self, name: &str) -> impl Iterator<Item = &'a [u8]> {
+        self.lines
+            .iter()
+            .filter(move |(line, _)| {
+                line.len() == name.len() && (*line == name || line.eq_ignore_ascii_case(name))
+            })
+            .map(|(_, value)| *value)
+    }
+
+    /// What follows `prefix` in each entry of a list header, however the entries were joined.
+    pub(crate) fn entries(&self, name: &str, prefix: &str) -> impl Iterator<Item = &'a [u8]> {
+        self.values(name).flat_map(move |line| entries(line, prefix.as_bytes()))
+    }
+}
+
+impl fmt::Debug for Head<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Head").field("path", &self.path).finish_non_exhaustive()
+    }
+}
+
+// A plain split will not do: the prefix `v1,` holds one of the separators.
+fn entries<'a>(mut rest: &'a [u8], prefix: &[u8]) -> impl Iterator<Item = &'a [u8]> {
+    std::iter::from_fn(move || {
+        while !rest.is_empty() {
+            let wanted = rest.strip_prefix(prefix);
+            let mut parts =
+                wanted.unwrap_or(rest).splitn(2, |byte| matches!(byte, b' ' | b'\t' | b',' | b';'));
+            let entry = parts.next()?;
+            rest = parts.next().unwrap_or_default();
+            if wanted.is_some() && !entry.is_empty() {
+                return Some(entry);
+            }
+        }
+        None
+    })
+}

@@ -1,0 +1,185 @@
+use std::{
+    fmt,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use super::{
+    Receiver, Secrets, Shared, Tenant, body::Bodies, outcome::Reporter, running::Running,
+    tenant::Lookup,
+};
+use crate::{
+    BoxError, ConfigError, Head, Provider, Secret,
+    dedupe::{AnyStore, DedupeStore, MemoryStore},
+    verifier::{Clock, Rules},
+};
+
+const DEFAULT_REMEMBERED_IDS: u64 = 100_000;
+const DEFAULT_BUFFER_LIMIT: usize = 96 << 20;
+const LONGEST_TIMEOUT: Duration = Duration::from_hours(24);
+
+/// The settings of a [`Receiver`]. The tolerance and body limit are the [`Provider`]'s.
+#[must_use]
+pub struct ReceiverBuilder {
+    provider: Provider,
+    secrets: Vec<Secret>,
+    lookup: Option<Lookup>,
+    store: Option<(Box<dyn AnyStore>, String)>,
+    clock: Clock,
+    handler_timeout: Duration,
+    body_timeout: Duration,
+    max_handlers: u32,
+    buffer_limit: Option<usize>,
+}
+
+impl ReceiverBuilder {
+    pub(super) fn new(provider: Provider) -> Self {
+        Self {
+            provider,
+            secrets: Vec::new(),
+            lookup: None,
+            store: None,
+            clock: Box::new(SystemTime::now),
+            handler_timeout: Duration::from_secs(60),
+            body_timeout: Duration::from_secs(30),
+            max_handlers: 1024,
+            buffer_limit: None,
+        }
+    }
+
+    /// Adds a secret. Add several while you rotate them.
+    pub fn secret(mut self, secret: Secret) -> Self {
+        self.secrets.push(secret);
+        self
+    }
+
+    /// Adds the secret in an environment variable.
+    pub fn secret_from_env(self, variable: &str) -> Self {
+        self.secret(Secret::from_env(variable))
+    }
+
+    /// Finds the secrets for each request, to serve many tenants or to change secrets while running.
+    ///
+    /// `None` is an unknown tenant and gets 401. An error, or no answer in 3 s, gets 503.
+    /// Anyone can cause a lookup, so keep it cheap.
+    ///
+    /// ```
+    /// # use hookward::{BoxError, Provider, Receiver, Secret, Tenant};
+    /// # async fn find_secret(_: &str) -> Result<Option<String>, BoxError> { Ok(None) }
+    /// let receiver = Receiver::builder(Provider::doquill())
+    ///     .secret_lookup(|head| {
+    ///         let name = head.path().rsplit('/').next().unwrap_or_default().to_owned();
+    ///         async move {
+    ///             let secret = find_secret(&name).await?;
+    ///             Ok(secret.map(|secret| Tenant::new(name, [Secret::new(secret)])))
+    ///         }
+    ///     })
+    ///     .build()?;
+    /// # Ok::<(), BoxError>(())
+    /// ```
+    pub fn secret_lookup<F>(
+        mut self,
+        lookup: impl Fn(&Head<'_>) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<Option<Tenant>, BoxError>> + Send + 'static,
+    {
+        self.lookup = Some(Box::new(move |head| Box::pin(lookup(head))));
+        self
+    }
+
+    /// Remembers ids in `store`, in place of the last 100,000 in memory.
+    ///
+    /// Replicas of one endpoint give the same `endpoint` name. Other endpoints must give another,
+    /// because a provider sends one id to all of them.
+    pub fn dedupe(mut self, store: impl DedupeStore, endpoint: &str) -> Self {
+        self.store = Some((Box::new(store), endpoint.to_owned()));
+        self
+    }
+
+    /// Replaces the system clock that timestamps are checked against.
+    pub fn clock(mut self, now: impl Fn() -> SystemTime + Send + Sync + 'static) -> Self {
+        self.clock = Box::new(now);
+        self
+    }
+
+    /// When a handler is cancelled and the sender gets 503. The default is 60 s.
+    pub fn handler_timeout(mut self, timeout: Duration) -> Self {
+        self.handler_timeout = timeout;
+        self
+    }
+
+    /// How long a body may take to arrive before the sender gets 503. The default is 30 s.
+    pub fn body_timeout(mut self, timeout: Duration) -> Self {
+        self.body_timeout = timeout;
+        self
+    }
+
+    /// How many handlers may run at once. Further deliveries get 503. The default is 1,024.
+    pub fn max_handlers(mut self, count: u32) -> Self {
+        self.max_handlers = count;
+        self
+    }
+
+    /// How many bytes all unfinished bodies may hold, before those over 64 KiB get 503.
+    /// Smaller ones have a quarter more. The default is 96 MiB, or twice the body limit if more.
+    pub fn buffer_limit(mut self, bytes: usize) -> Self {
+        self.buffer_limit = Some(bytes);
+        self
+    }
+
+    /// Checks the secrets and settings.
+    pub fn build(self) -> Result<Receiver, ConfigError> {
+        let refuse = |why: &str| Err(ConfigError::Setting(why.to_owned()));
+        let body_limit = self.provider.body_limit;
+        let buffer_limit =
+            self.buffer_limit.unwrap_or(DEFAULT_BUFFER_LIMIT.max(body_limit.saturating_mul(2)));
+        if [self.handler_timeout, self.body_timeout]
+            .iter()
+            .any(|timeout| timeout.is_zero() || *timeout > LONGEST_TIMEOUT)
+        {
+            return refuse(
+                "handler_timeout and body_timeout must be above zero and at most 24 hours",
+            );
+        }
+        if self.max_handlers == 0 || body_limit == 0 {
+            return refuse("max_handlers and body_limit must be above zero");
+        }
+        if buffer_limit < body_limit {
+            return refuse("buffer_limit must be at least the provider's body_limit");
+        }
+        if self.store.as_ref().is_some_and(|(_, endpoint)| endpoint.is_empty()) {
+            return refuse("the dedupe store needs an endpoint name");
+        }
+
+        let mut rules = Rules::new(self.provider)?;
+        rules.clock = self.clock;
+        let secrets = match self.lookup {
+            None => Secrets::Fixed(rules.keys(None, self.secrets)?),
+            Some(lookup) if self.secrets.is_empty() => Secrets::Lookup(lookup),
+            Some(_) => return refuse("give secrets or a secret lookup, not both"),
+        };
+        let (store, endpoint) = self.store.unwrap_or_else(|| {
+            (
+                Box::new(MemoryStore::new(DEFAULT_REMEMBERED_IDS, rules.provider.retry_window)),
+                String::new(),
+            )
+        });
+        Ok(Receiver(Arc::new(Shared {
+            reporter: Reporter::new(rules.provider.name()),
+            bodies: Bodies::new(body_limit, buffer_limit, self.body_timeout),
+            running: Running::new(self.max_handlers),
+            handler_timeout: self.handler_timeout,
+            rules,
+            secrets,
+            store,
+            endpoint,
+        })))
+    }
+}
+
+impl fmt::Debug for ReceiverBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ReceiverBuilder").field("provider", &self.provider).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,128 @@
+use std::{pin::pin, time::Duration};
+
+use tokio::time::Instant;
+use tracing::Instrument;
+
+use super::{Receiver, Verified, outcome::Outcome};
+use crate::{
+    Delivery,
+    adapter::{Reply, Response},
+    dedupe::{Claim, Key, Token},
+    guard::{Interrupted, call_store, guarded},
+    telemetry::metric,
+};
+
+/// Covers the time to record an outcome, so that two attempts never overlap.
+const LEASE_MARGIN: Duration = Duration::from_secs(10);
+
+/// A delivery that no other attempt is handling or has handled.
+#[derive(Debug)]
+#[must_use]
+pub struct Claimed<'a> {
+    verified: Verified<'a>,
+    claim: Option<(Key, Token)>,
+    start: Instant,
+}
+
+impl<'a> Verified<'a> {
+    /// Claims the delivery's id for an inline handler.
+    pub async fn claim(self) -> Result<Claimed<'a>, Reply> {
+        let shared = &self.receiver.0;
+        let start = Instant::now();
+        let Some(id) = self.delivery.id() else {
+            return Ok(Claimed { verified: self, claim: None, start });
+        };
+        let (key, token) =
+            (Key::new(&shared.endpoint, self.delivery.tenant(), id), Token::random());
+        match call_store(shared.store.claim_key(key, token, shared.handler_timeout + LEASE_MARGIN))
+            .await
+        {
+            Ok(Claim::Won) => Ok(Claimed { verified: self, claim: Some((key, token)), start }),
+            Ok(Claim::Done) => Err(self.succeeded(Outcome::Duplicate)),
+            Ok(Claim::InFlight) => Err(self.failed(Outcome::InFlight.because(
+                "another attempt is handling this id; if that is common, the handler is too slow",
+            ))),
+            Err(error) => {
+                // The claim may land all the same, and would then block retries for a whole lease.
+                let Receiver(shared) = self.receiver.clone();
+                tokio::spawn(async move { call_store(shared.store.release_key(key, token)).await });
+                Err(self.failed(
+                    Outcome::StoreFailed.because(format!("the dedupe store failed: {error}")),
+                ))
+            }
+        }
+    }
+}
+
+impl Claimed<'_> {
+    /// Runs the handler and records its outcome. The error stands in for a handler that panicked
+    /// or ran out of time.
+    pub async fn run<F: Future<Output: Response>>(
+        self,
+        handler: impl FnOnce(Delivery) -> F,
+    ) -> Result<F::Output, Reply> {
+        let Self { verified, claim, start } = self;
+        let shared = &verified.receiver.0;
+        let provider = &shared.rules.provider;
+        // The block drops a cancelled handler before its id is released.
+        let result = {
+            let delivery = verified.delivery.clone();
+            let handling = async move { handler(delivery).await }.instrument(verified.span.clone());
+            guarded(pin!(handling), || start + shared.handler_timeout).await
+        };
+        metric!(histogram, "hookward_handler_seconds", "provider" => provider.name(); record(start.elapsed()));
+
+        let status = result.as_ref().ok().and_then(Response::status);
+        let succeeded = matches!(status, Some(200..=299));
+        if let Some((key, token)) = claim {
+            let call = if succeeded {
+                shared.store.complete_key(key, token)
+            } else {
+                shared.store.release_key(key, token)
+            };
+            if let Err(error) = call_store(call).await {
+                let risk = if succeeded {
+                    "a later repeat may be handled again"
+                } else {
+                    "retries get 503 until the lease ends"
+                };
+                let (id, error) = (verified.delivery.id(), error.to_string());
+                tracing::error!(parent: &verified.span, provider = provider.name(), id, error, "the dedupe store did not record the outcome, so {risk}");
+            }
+        }
+
+        let mut response = match result {
+            Ok(response) => response,
+            Err(Interrupted::Panicked) => {
+                return Err(
+                    verified.failed(Outcome::HandlerPanicked.because("the handler panicked"))
+                );
+            }
+            Err(Interrupted::TimedOut) => {
+                return Err(verified.failed(Outcome::HandlerTimedOut.because(
+                    "the handler was cancelled; raise handler_timeout or use the inbox",
+                )));
+            }
+        };
+        let failed = |cause: String| verified.failed(Outcome::HandlerFailed.because(cause));
+        match status {
+            Some(200..=299) => {
+                if provider.needs_200 {
+                    response.set_status(200);
+                }
+                verified.succeeded(Outcome::Handled)
+            }
+            Some(status @ (400..=428 | 430..=499)) if provider.drops_on_4xx => {
+                response.set_status(500);
+                failed(format!(
+                    "the handler answered {status}, sent as 500 so that the event is retried; answer 2xx to discard it"
+                ))
+            }
+            Some(status) => {
+                failed(format!("the handler answered {status}; a retry will run it again"))
+            }
+            None => failed("the handler's service failed; a retry will run it again".to_owned()),
+        };
+        Ok(response)
+    }
+}

@@ -1,0 +1,81 @@
+mod body;
+mod builder;
+mod handle;
+mod outcome;
+mod running;
+mod tenant;
+mod verify;
+
+use std::{fmt, sync::Arc, time::Duration};
+
+pub use builder::ReceiverBuilder;
+pub use handle::Claimed;
+pub use tenant::Tenant;
+pub use verify::Verified;
+
+use crate::{
+    BoxError, Provider,
+    dedupe::{AnyStore, Key},
+    guard::call_store,
+    verifier::{Keys, Rules},
+};
+
+/// Guards one endpoint: it bounds, verifies and deduplicates what arrives there.
+///
+/// Clones share their state. Build it once, outside actix-web's app factory.
+///
+/// ```
+/// use hookward::{Provider, Receiver};
+///
+/// let unset = Receiver::builder(Provider::doquill()).secret_from_env("NO_SUCH_SECRET").build();
+/// assert_eq!(unset.unwrap_err().to_string(), "NO_SUCH_SECRET is not set");
+/// ```
+#[derive(Clone)]
+pub struct Receiver(Arc<Shared>);
+
+struct Shared {
+    rules: Rules,
+    secrets: Secrets,
+    store: Box<dyn AnyStore>,
+    endpoint: String,
+    handler_timeout: Duration,
+    bodies: body::Bodies,
+    running: running::Running,
+    reporter: outcome::Reporter,
+}
+
+enum Secrets {
+    Fixed(Keys),
+    Lookup(tenant::Lookup),
+}
+
+impl Receiver {
+    /// Starts building a receiver. It needs a secret or a secret lookup; all else has a default.
+    pub fn builder(provider: Provider) -> ReceiverBuilder {
+        ReceiverBuilder::new(provider)
+    }
+
+    /// Lets an id that an inline handler completed be handled again when it is redelivered.
+    pub async fn forget(&self, id: &str) -> Result<(), BoxError> {
+        call_store(self.0.store.forget_key(Key::new(&self.0.endpoint, None, id))).await
+    }
+
+    /// Like [`forget`](Self::forget), for a tenant's id.
+    pub async fn forget_for_tenant(&self, tenant: &str, id: &str) -> Result<(), BoxError> {
+        call_store(self.0.store.forget_key(Key::new(&self.0.endpoint, Some(tenant), id))).await
+    }
+
+    /// Answers 503 from now on, and waits until every running handler has its outcome recorded.
+    ///
+    /// Await it in the future that tells your server to stop. The server itself does not wait
+    /// for a handler whose sender has hung up.
+    pub async fn shutdown(&self) {
+        self.0.running.close().await;
+    }
+}
+
+impl fmt::Debug for Receiver {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Receiver").field("provider", &self.0.rules.provider).finish_non_exhaustive()
+    }
+}

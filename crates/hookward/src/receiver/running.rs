@@ -1,0 +1,61 @@
+use std::{
+    pin::pin,
+    sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst},
+};
+
+use tokio::sync::Notify;
+
+use super::outcome::{Failure, Outcome};
+
+/// Counts the deliveries being handled, to bound them and to wait for them.
+pub(super) struct Running {
+    count: AtomicU32,
+    limit: u32,
+    closed: AtomicBool,
+    idle: Notify,
+}
+
+pub(super) struct Slot<'a>(&'a Running);
+
+impl Running {
+    pub(super) fn new(limit: u32) -> Self {
+        Self {
+            count: AtomicU32::new(0),
+            limit,
+            closed: AtomicBool::new(false),
+            idle: Notify::new(),
+        }
+    }
+
+    pub(super) fn enter(&self) -> Result<Slot<'_>, Failure> {
+        // Counting first means that `close` either sees this slot or is seen here.
+        let others = self.count.fetch_add(1, SeqCst);
+        let slot = Slot(self);
+        if self.closed.load(SeqCst) {
+            Err(Outcome::ShuttingDown
+                .because("the receiver is shutting down; the sender should retry"))
+        } else if others >= self.limit {
+            Err(Outcome::Overloaded.because(
+                "too many handlers are running; speed them up, raise max_handlers or use the inbox",
+            ))
+        } else {
+            Ok(slot)
+        }
+    }
+
+    pub(super) async fn close(&self) {
+        self.closed.store(true, SeqCst);
+        let idle = pin!(self.idle.notified());
+        if self.count.load(SeqCst) > 0 {
+            idle.await;
+        }
+    }
+}
+
+impl Drop for Slot<'_> {
+    fn drop(&mut self) {
+        if self.0.count.fetch_sub(1, SeqCst) == 1 && self.0.closed.load(SeqCst) {
+            self.0.idle.notify_waiters();
+        }
+    }
+}

@@ -1,0 +1,90 @@
+use std::{
+    fmt,
+    task::{Context, Poll},
+};
+
+use bytes::Bytes;
+use tracing::Span;
+
+use super::{
+    Receiver, Secrets, Shared,
+    outcome::{Failure, Outcome},
+    running::Slot,
+    tenant::find_keys,
+};
+use crate::{BoxError, Delivery, Head, adapter::Reply};
+
+/// An authentic delivery that has a place among the receiver's running handlers.
+#[must_use]
+pub struct Verified<'a> {
+    pub(super) receiver: &'a Receiver,
+    pub(super) delivery: Delivery,
+    pub(super) span: Span,
+    _slot: Slot<'a>,
+}
+
+impl<'a> Verified<'a> {
+    /// Reads and verifies a request. `next_chunk` polls its body, and is not called if the
+    /// headers already rule it out.
+    pub async fn read(
+        receiver: &'a Receiver,
+        head: Head<'_>,
+        next_chunk: impl FnMut(&mut Context<'_>) -> Poll<Option<Result<Bytes, BoxError>>>,
+    ) -> Result<Self, Reply> {
+        let shared = &*receiver.0;
+        let Shared { rules, bodies, reporter, .. } = shared;
+        let span = reporter.span();
+        let verifying = async {
+            let screened = rules.screen(&head)?;
+            let at_most = bodies.screen(&head)?;
+            let found;
+            let keys = match &shared.secrets {
+                Secrets::Fixed(keys) => keys,
+                Secrets::Lookup(lookup) => {
+                    found = find_keys(lookup, rules, &head).await?;
+                    &found
+                }
+            };
+            let body = bodies.read(at_most, next_chunk).await?;
+            Ok::<_, Failure>(rules.verify(keys, &head, &screened, body)?)
+        };
+        let delivery = verifying.await.map_err(|failure| reporter.failed(&span, None, failure))?;
+        reporter.verified(&span, &delivery);
+
+        if let Some(handshake) = (rules.provider.handshake)(&delivery) {
+            reporter.succeeded(&span, Outcome::Handshake);
+            return Err(handshake.into());
+        }
+        let slot = shared
+            .running
+            .enter()
+            .map_err(|failure| reporter.failed(&span, Some(&delivery), failure))?;
+        Ok(Self { receiver, delivery, span, _slot: slot })
+    }
+
+    /// Commits the delivery to an inbox, whose unique key drops repeats.
+    #[cfg(feature = "inbox")]
+    pub async fn store<S: crate::inbox::InboxStore>(self, inbox: &crate::inbox::Inbox<S>) -> Reply {
+        match inbox.store(self.delivery.clone()).await {
+            Ok(()) => self.succeeded(Outcome::Stored),
+            Err(error) => self.failed(
+                Outcome::StoreFailed
+                    .because(format!("the inbox could not store the delivery: {error}")),
+            ),
+        }
+    }
+
+    pub(super) fn succeeded(&self, outcome: Outcome) -> Reply {
+        self.receiver.0.reporter.succeeded(&self.span, outcome)
+    }
+
+    pub(super) fn failed(&self, failure: Failure) -> Reply {
+        self.receiver.0.reporter.failed(&self.span, Some(&self.delivery), failure)
+    }
+}
+
+impl fmt::Debug for Verified<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Verified").field(&self.delivery).finish()
+    }
+}

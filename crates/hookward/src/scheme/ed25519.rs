@@ -1,0 +1,110 @@
+use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
+
+use super::{
+    Encoding, Key, Material, Message, Scheme,
+    encoding::Syntax,
+    key_format::{KeyBytes, decode_hex},
+    standard,
+    template::Template,
+};
+use crate::{SecretError, VerifyError};
+
+/// Unlike an HMAC, each entry costs a pass over the body.
+const MAX_ENTRIES: usize = 4;
+
+/// Ed25519 over the timestamp and body. The private key is the hex of seed and public key,
+/// because a bare seed looks just like a public key.
+pub(crate) struct Discord;
+
+impl Scheme for Discord {
+    fn key(&self, secret: Material<'_>) -> Result<Box<dyn Key>, SecretError> {
+        Layout::discord().key(&from_hex(secret)?)
+    }
+
+    fn sign(&self, secret: Material<'_>, message: &Message<'_>) -> Result<String, SecretError> {
+        let key = from_hex(secret)?;
+        if key.len() == 32 {
+            return Err(SecretError::PublicKey);
+        }
+        Layout::discord().sign(&key, message)
+    }
+
+    fn generate(&self, random: &[u8; 32]) -> (String, String) {
+        let key = SigningKey::from_bytes(random);
+        (const_hex::encode(key.to_keypair_bytes()), const_hex::encode(key.verifying_key()))
+    }
+}
+
+fn from_hex(secret: Material<'_>) -> Result<KeyBytes, SecretError> {
+    match secret {
+        Material::Text(text) => decode_hex(text),
+        Material::Exact(key) => Ok(key.to_vec().into()),
+    }
+}
+
+/// What an Ed25519 sender signs, and how it writes the result.
+pub(super) struct Layout {
+    content: Template,
+    syntax: Syntax,
+}
+
+impl Layout {
+    pub(super) fn v1a() -> Self {
+        Self::new(standard::CONTENT, "v1a,", Encoding::Base64)
+    }
+
+    fn discord() -> Self {
+        Self::new("{timestamp}{body}", "", Encoding::Hex)
+    }
+
+    fn new(content: &str, prefix: &'static str, encoding: Encoding) -> Self {
+        Self {
+            content: Template::new(content),
+            syntax: Syntax { prefix, encoding, max_entries: MAX_ENTRIES },
+        }
+    }
+
+    pub(super) fn key(self, public: &[u8]) -> Result<Box<dyn Key>, SecretError> {
+        match VerifyingKey::try_from(public) {
+            // Anyone can forge signatures for a weak key, such as a placeholder of zeros.
+            Ok(key) if !key.is_weak() => Ok(Box::new(PublicKey { key, layout: self })),
+            _ if public.len() == 64 => Err(SecretError::PrivateKey),
+            _ => Err(SecretError::Encoding("an Ed25519 public key")),
+        }
+    }
+
+    /// `private` is a seed, or a seed followed by its public key.
+    pub(super) fn sign(
+        &self,
+        private: &[u8],
+        message: &Message<'_>,
+    ) -> Result<String, SecretError> {
+        let key = match private.try_into() {
+            Ok(pair) => SigningKey::from_keypair_bytes(pair),
+            Err(_) => SigningKey::try_from(private),
+        };
+        let key = key.map_err(|_| SecretError::Encoding("an Ed25519 private key"))?;
+        Ok(self.syntax.write(&key.sign(&self.joined(message)).to_bytes()))
+    }
+
+    fn joined(&self, message: &Message<'_>) -> Vec<u8> {
+        self.content.pieces(message).collect::<Vec<_>>().concat()
+    }
+}
+
+struct PublicKey {
+    key: VerifyingKey,
+    layout: Layout,
+}
+
+impl Key for PublicKey {
+    fn verify(&self, message: &Message<'_>) -> Result<(), VerifyError> {
+        let mut content = None;
+        self.layout.syntax.any(message, Signature::BYTE_SIZE, |signature| {
+            let content = content.get_or_insert_with(|| self.layout.joined(message));
+            Signature::from_slice(signature)
+                .and_then(|signature| self.key.verify_strict(content, &signature))
+                .is_ok()
+        })
+    }
+}

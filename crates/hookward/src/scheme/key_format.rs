@@ -1,0 +1,111 @@
+use base64::{
+    Engine, alphabet,
+    engine::general_purpose::{GeneralPurpose, PAD_INDIFFERENT, STANDARD},
+};
+use sha2::{Digest, Sha256};
+use zeroize::Zeroizing;
+
+use super::Material;
+use crate::SecretError;
+
+const MIN_DECODED_BYTES: usize = 16;
+
+pub(super) type KeyBytes = Zeroizing<Vec<u8>>;
+
+/// How a secret's text becomes an HMAC key.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub enum KeyFormat {
+    /// The text itself, any prefix included.
+    Text,
+    /// Base64, after an optional `whsec_`.
+    Base64,
+    /// Hexadecimal.
+    Hex,
+    /// The lower-case hex of the text's SHA-256, as Davi does it.
+    Sha256Hex,
+    /// `Base64` if the text starts with `whsec_`, otherwise `Text`, as OpenAI does it.
+    Base64IfPrefixed,
+    /// Both `Base64` and `Text`, for Polar, whose secrets do not show which one applies.
+    Base64OrText,
+    /// Your own derivation.
+    Custom(fn(&str) -> Result<Vec<u8>, SecretError>),
+}
+
+impl KeyFormat {
+    /// The key that a sender uses, and a second one where it may use either.
+    pub(super) fn derive(
+        self,
+        secret: Material<'_>,
+    ) -> Result<(KeyBytes, Option<KeyBytes>), SecretError> {
+        let text = match secret {
+            Material::Exact(key) => return Ok((key.to_vec().into(), None)),
+            Material::Text(text) => text,
+        };
+        if after_label(text, "whsk_").is_some() {
+            return Err(SecretError::PrivateKey);
+        }
+        let whole = || KeyBytes::new(text.into());
+        let encoded = after_label(text, "whsec_");
+        let base64 = || long_enough(decode_base64(encoded.unwrap_or(without_version(text)))?);
+        let key = match self {
+            Self::Base64 => base64()?,
+            Self::Base64IfPrefixed if encoded.is_some() => base64()?,
+            Self::Base64OrText if encoded.is_some() => match base64() {
+                Ok(key) => return Ok((key, Some(whole()))),
+                Err(_) => whole(),
+            },
+            Self::Text | Self::Base64IfPrefixed | Self::Base64OrText => whole(),
+            Self::Hex => long_enough(decode_hex(text)?)?,
+            Self::Sha256Hex => const_hex::encode(Sha256::digest(text)).into_bytes().into(),
+            Self::Custom(derive) => derive(text)?.into(),
+        };
+        if key.is_empty() { Err(SecretError::Empty) } else { Ok((key, None)) }
+    }
+
+    pub(super) fn generate(self, random: &[u8; 32]) -> String {
+        match self {
+            Self::Base64 | Self::Base64IfPrefixed | Self::Base64OrText => {
+                format!("whsec_{}", STANDARD.encode(random))
+            }
+            _ => const_hex::encode(random),
+        }
+    }
+}
+
+/// What follows a label such as `whsec_`. Case is ignored because `WHSEC_` is itself URL-safe
+/// base64, and would otherwise decode to a wrong key in silence.
+pub(super) fn after_label<'a>(text: &'a str, label: &str) -> Option<&'a str> {
+    let (start, rest) = without_version(text).split_at_checked(label.len())?;
+    start.eq_ignore_ascii_case(label).then_some(rest)
+}
+
+/// Some dashboards show a secret behind its signature version.
+fn without_version(text: &str) -> &str {
+    match text.split_once(',') {
+        Some(("v1" | "v1a" | "V1" | "V1A", rest)) => rest,
+        _ => text,
+    }
+}
+
+pub(super) fn decode_base64(text: &str) -> Result<KeyBytes, SecretError> {
+    const LENIENT: GeneralPurpose = GeneralPurpose::new(
+        &alphabet::URL_SAFE,
+        PAD_INDIFFERENT.with_decode_allow_trailing_bits(true),
+    );
+    let url_safe = |byte| match byte {
+        b'+' => b'-',
+        b'/' => b'_',
+        other => other,
+    };
+    let text = KeyBytes::new(text.bytes().map(url_safe).collect());
+    LENIENT.decode(&*text).map(KeyBytes::new).map_err(|_| SecretError::Encoding("base64"))
+}
+
+pub(super) fn decode_hex(text: &str) -> Result<KeyBytes, SecretError> {
+    const_hex::decode(text).map(KeyBytes::new).map_err(|_| SecretError::Encoding("hexadecimal"))
+}
+
+fn long_enough(key: KeyBytes) -> Result<KeyBytes, SecretError> {
+    if key.len() < MIN_DECODED_BYTES { Err(SecretError::TooShort) } else { Ok(key) }
+}

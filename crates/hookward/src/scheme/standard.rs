@@ -1,0 +1,59 @@
+#[cfg(feature = "ed25519")]
+use super::ed25519;
+use super::{Encoding, Hmac, Key, KeyFormat, Material, Message, Scheme, key_format::after_label};
+use crate::{Provider, SecretError};
+
+pub(super) const CONTENT: &str = "{id}.{timestamp}.{body}";
+
+/// Standard Webhooks. The secret's label decides between `v1` (HMAC) and `v1a` (Ed25519).
+pub(crate) struct Standard(Hmac);
+
+impl Standard {
+    pub(crate) fn new(key_format: KeyFormat) -> Self {
+        Self(Hmac::sha256(CONTENT).prefix("v1,").encoding(Encoding::Base64).key_format(key_format))
+    }
+}
+
+impl Scheme for Standard {
+    fn key(&self, secret: Material<'_>) -> Result<Box<dyn Key>, SecretError> {
+        match labelled(secret, "whpk_") {
+            None => self.0.key(secret),
+            #[cfg(feature = "ed25519")]
+            Some(key) => ed25519::Layout::v1a().key(&super::key_format::decode_base64(key)?),
+            #[cfg(not(feature = "ed25519"))]
+            Some(_) => Err(SecretError::NeedsEd25519),
+        }
+    }
+
+    fn sign(&self, secret: Material<'_>, message: &Message<'_>) -> Result<String, SecretError> {
+        match labelled(secret, "whsk_") {
+            None if labelled(secret, "whpk_").is_some() => Err(SecretError::PublicKey),
+            None => self.0.sign(secret, message),
+            #[cfg(feature = "ed25519")]
+            Some(key) => {
+                ed25519::Layout::v1a().sign(&super::key_format::decode_base64(key)?, message)
+            }
+            #[cfg(not(feature = "ed25519"))]
+            Some(_) => Err(SecretError::NeedsEd25519),
+        }
+    }
+
+    fn generate(&self, random: &[u8; 32]) -> (String, String) {
+        self.0.generate(random)
+    }
+
+    fn check(&self, provider: &Provider) -> Result<(), String> {
+        self.0.check(provider)
+    }
+
+    fn signs_id(&self) -> bool {
+        true
+    }
+}
+
+fn labelled<'a>(secret: Material<'a>, label: &str) -> Option<&'a str> {
+    match secret {
+        Material::Text(text) => after_label(text, label),
+        Material::Exact(_) => None,
+    }
+}

@@ -1,0 +1,77 @@
+use super::Message;
+use crate::{Provider, provider::Field};
+
+/// Which parts of a request are signed, and the text that joins them.
+#[derive(Debug, Clone)]
+pub(super) struct Template(Vec<Part>);
+
+#[derive(Debug, Clone, PartialEq)]
+enum Part {
+    Text(String),
+    Id,
+    Timestamp,
+    Body,
+    Header(String),
+    Unknown(String),
+}
+
+impl Template {
+    pub(super) fn new(mut rest: &str) -> Self {
+        let mut parts = Vec::new();
+        while let Some((text, after)) = rest.split_once('{')
+            && let Some((name, after)) = after.split_once('}')
+        {
+            parts.push(Part::Text(text.to_owned()));
+            parts.push(match (name, name.strip_prefix("header:")) {
+                ("id", _) => Part::Id,
+                ("timestamp", _) => Part::Timestamp,
+                ("body", _) => Part::Body,
+                (_, Some(header)) => Part::Header(header.to_owned()),
+                _ => Part::Unknown(name.to_owned()),
+            });
+            rest = after;
+        }
+        parts.push(Part::Text(rest.to_owned()));
+        parts.retain(|part| *part != Part::Text(String::new()));
+        Self(parts)
+    }
+
+    pub(super) fn check(&self, provider: &Provider) -> Result<(), String> {
+        let in_header =
+            |field: &Option<Field>| field.as_ref().and_then(Field::header_name).is_some();
+        for part in &self.0 {
+            match part {
+                Part::Unknown(name) => {
+                    return Err(format!("the signed content has an unknown part, {{{name}}}"));
+                }
+                Part::Id if !in_header(&provider.id) => {
+                    return Err("{id} is signed, but no header is named for it".into());
+                }
+                Part::Timestamp if !in_header(&provider.timestamp) => {
+                    return Err("{timestamp} is signed, but no header is named for it".into());
+                }
+                _ => {}
+            }
+        }
+        if self.0.contains(&Part::Body) {
+            Ok(())
+        } else {
+            Err("the signed content must include {body}".into())
+        }
+    }
+
+    pub(super) fn has_id(&self) -> bool {
+        self.0.contains(&Part::Id)
+    }
+
+    /// The signed content in pieces, so that the body is never copied.
+    pub(super) fn pieces<'a>(&'a self, message: &'a Message<'a>) -> impl Iterator<Item = &'a [u8]> {
+        self.0.iter().map(|part| match part {
+            Part::Text(text) | Part::Unknown(text) => text.as_bytes(),
+            Part::Id => message.id.unwrap_or_default().as_bytes(),
+            Part::Timestamp => message.timestamp.unwrap_or_default().as_bytes(),
+            Part::Body => message.body,
+            Part::Header(name) => message.head.values(name).next().unwrap_or_default(),
+        })
+    }
+}

@@ -1,0 +1,48 @@
+//! What the operator sees: log lines at a bounded rate, and metrics.
+//!
+//! No metric's label takes its value from a request.
+
+use std::{
+    sync::{Mutex, PoisonError},
+    time::{Duration, Instant},
+};
+
+const LINES_PER_WINDOW: u64 = 20;
+const WINDOW: Duration = Duration::from_secs(10);
+
+/// Bounds the lines that one kind of trouble can write.
+#[derive(Default)]
+pub(crate) struct LogLimit(Mutex<Window>);
+
+#[derive(Default)]
+struct Window {
+    start: Option<Instant>,
+    lines: u64,
+    suppressed: u64,
+}
+
+impl LogLimit {
+    /// Whether a line may be written now, and if so how many were suppressed since the last.
+    pub(crate) fn admit(&self) -> Option<u64> {
+        let mut window = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if window.start.is_none_or(|start| start.elapsed() >= WINDOW) {
+            window.start = Some(Instant::now());
+            window.lines = 0;
+        }
+        if window.lines == LINES_PER_WINDOW {
+            window.suppressed += 1;
+            return None;
+        }
+        window.lines += 1;
+        Some(std::mem::take(&mut window.suppressed))
+    }
+}
+
+/// Records a metric, or compiles to nothing without the `metrics` feature.
+macro_rules! metric {
+    ($kind:ident, $name:literal $(, $label:literal => $value:expr)*; $method:ident($amount:expr)) => {
+        #[cfg(feature = "metrics")]
+        metrics::$kind!($name $(, $label => $value.to_owned())*).$method($amount);
+    };
+}
+pub(crate) use metric;

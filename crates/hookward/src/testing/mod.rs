@@ -1,0 +1,36 @@
+//! Signed requests for your tests, as any provider would send them.
+//!
+//! ```
+//! use hookward::testing::{Sender, doquill};
+//! use hookward::{Provider, Verifier};
+//!
+//! let sender = Sender::random(Provider::doquill());
+//! let fresh = sender.request(doquill::render_succeeded()).sign();
+//! let stale = sender.request(doquill::render_failed()).stale().sign();
+//! let tampered = sender.request(doquill::ping()).sign().tampered();
+//!
+//! let verifier = Verifier::new(Provider::doquill(), [sender.secret()])?;
+//! assert!(verifier.verify(&fresh.headers, fresh.body).is_ok());
+//! assert!(verifier.verify(&stale.headers, stale.body).is_err());
+//! assert!(verifier.verify(&tampered.headers, tampered.body).is_err());
+//! # Ok::<(), hookward::ConfigError>(())
+//! ```
+//!
+//! To repeat a delivery, send the same [`SignedRequest`] again.
+#![allow(
+    clippy::expect_used,
+    clippy::panic,
+    clippy::unwrap_used,
+    reason = "a test fails by panicking"
+)]
+
+pub mod doquill;
+mod request;
+mod sender;
+
+pub use request::{Draft, SignedRequest};
+pub use sender::{Sender, generate_secret};
+
+fn random_id() -> String {
+    format!("{:032x}", fastrand::u128(..))
+}

@@ -1,0 +1,235 @@
+use std::{
+    fmt,
+    sync::{Arc, OnceLock},
+    time::SystemTime,
+};
+
+use bytes::Bytes;
+
+use crate::{
+    ConfigError, Delivery, Head, Headers, Provider, Secret, VerifyError,
+    delivery::{Contents, Origin},
+    event::{Document, is_form},
+    provider::{Field, HeaderNames},
+    scheme::{Key, Message},
+};
+
+const MAX_ID_BYTES: usize = 1024;
+
+pub(crate) type Clock = Box<dyn Fn() -> SystemTime + Send + Sync>;
+
+/// Checks signatures and timestamps, with no runtime and no I/O.
+///
+/// It neither limits the body nor drops repeats; a `Receiver` adds both.
+pub struct Verifier {
+    rules: Rules,
+    keys: Keys,
+}
+
+impl Verifier {
+    /// Accepts what any of `secrets` signed. Give several while you rotate them.
+    pub fn new(
+        provider: Provider,
+        secrets: impl IntoIterator<Item = Secret>,
+    ) -> Result<Self, ConfigError> {
+        let rules = Rules::new(provider)?;
+        let keys = rules.keys(None, secrets)?;
+        Ok(Self { rules, keys })
+    }
+
+    /// Replaces the system clock.
+    #[must_use]
+    pub fn clock(mut self, now: impl Fn() -> SystemTime + Send + Sync + 'static) -> Self {
+        self.rules.clock = Box::new(now);
+        self
+    }
+
+    /// Verifies a request from its headers and its raw body.
+    pub fn verify(
+        &self,
+        headers: &(impl Headers + ?Sized),
+        body: impl Into<Bytes>,
+    ) -> Result<Delivery, VerifyError> {
+        self.verify_head(&Head::new("", None, headers), body)
+    }
+
+    /// Like [`verify`](Self::verify), for a provider that also signs the path or query (Twilio).
+    pub fn verify_head(
+        &self,
+        head: &Head<'_>,
+        body: impl Into<Bytes>,
+    ) -> Result<Delivery, VerifyError> {
+        let screened = self.rules.screen(head)?;
+        self.rules.verify(&self.keys, head, &screened, body.into())
+    }
+}
+
+impl fmt::Debug for Verifier {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Verifier").field("provider", &self.rules.provider).finish_non_exhaustive()
+    }
+}
+
+/// A checked provider and a clock: all of verification but the keys, which may vary by tenant.
+pub(crate) struct Rules {
+    pub(crate) provider: Provider,
+    pub(crate) clock: Clock,
+    families: Vec<HeaderNames>,
+}
+
+pub(crate) struct Keys(Vec<(Box<dyn Key>, Arc<Origin>)>);
+
+/// Headers that passed every check that needs no body.
+pub(crate) struct Screened<'a> {
+    names: &'a HeaderNames,
+    id: Option<&'a str>,
+    timestamp: Option<&'a str>,
+}
+
+impl Rules {
+    pub(crate) fn new(provider: Provider) -> Result<Self, ConfigError> {
+        provider.check()?;
+        Ok(Self {
+            families: provider.header_families(),
+            provider,
+            clock: Box::new(SystemTime::now),
+        })
+    }
+
+    pub(crate) fn keys(
+        &self,
+        tenant: Option<&str>,
+        secrets: impl IntoIterator<Item = Secret>,
+    ) -> Result<Keys, ConfigError> {
+        let provider = &self.provider;
+        let mut keys = Vec::new();
+        for (index, secret) in secrets.into_iter().enumerate() {
+            let name = secret.name_at(index);
+            let key = match secret.material().and_then(|material| provider.scheme.key(material)) {
+                Ok(key) => key,
+                Err(cause) => return Err(ConfigError::Secret { name, cause }),
+            };
+            let origin = Origin {
+                provider: provider.name.clone(),
+                tenant: tenant.map(str::to_owned),
+                secret_name: name,
+                type_paths: provider
+                    .event_type
+                    .iter()
+                    .filter_map(Field::body_path)
+                    .map(str::to_owned)
+                    .collect(),
+                data_path: provider.data_path.clone(),
+            };
+            keys.push((key, Arc::new(origin)));
+        }
+        if keys.is_empty() {
+            return Err(ConfigError::Setting("no secret was given".into()));
+        }
+        Ok(Keys(keys))
+    }
+
+    /// Refuses an unsigned or stale request before its body is read.
+    pub(crate) fn screen<'a>(&'a self, head: &Head<'a>) -> Result<Screened<'a>, VerifyError> {
+        let mut refusal = None;
+        for names in &self.families {
+            if head.values(&names.signature).any(|value| !value.is_empty()) {
+                match self.screen_family(head, names) {
+                    Ok(screened) => return Ok(screened),
+                    Err(error) => refusal = refusal.or(Some(error)),
+                }
+            }
+        }
+        Err(refusal.unwrap_or_else(|| {
+            VerifyError::Missing(format!("the header {}", self.provider.signature_header))
+        }))
+    }
+
+    fn screen_family<'a>(
+        &self,
+        head: &Head<'a>,
+        names: &'a HeaderNames,
+    ) -> Result<Screened<'a>, VerifyError> {
+        let mut screened = Screened { names, id: None, timestamp: None };
+        if let Some(field) = &names.timestamp {
+            let text = field.in_head(head).ok_or_else(|| field.missing())?;
+            let text = str::from_utf8(text).map_err(|_| VerifyError::MalformedTimestamp)?;
+            self.check_time(text)?;
+            screened.timestamp = Some(text);
+        }
+        if let Some(field) = &names.id {
+            match field.in_head(head) {
+                Some(id) => screened.id = Some(check_id(id)?),
+                None if self.provider.scheme.signs_id() => return Err(field.missing()),
+                None => {}
+            }
+        }
+        Ok(screened)
+    }
+
+    pub(crate) fn verify(
+        &self,
+        keys: &Keys,
+        head: &Head<'_>,
+        screened: &Screened<'_>,
+        body: Bytes,
+    ) -> Result<Delivery, VerifyError> {
+        let &Screened { names, id, timestamp } = screened;
+        let message =
+            Message { head, signature_header: &names.signature, id, timestamp, body: &body };
+        let origin = keys.matching(&message)?;
+
+        let form_type = head.header("content-type").filter(|content_type| is_form(content_type));
+        let in_body = |path| Document::new(form_type, &body).text_at(path);
+        if let Some(field) = &self.provider.timestamp
+            && let Some(path) = field.body_path()
+        {
+            self.check_time(&in_body(path).ok_or_else(|| field.missing())?)?;
+        }
+        let id = match self.provider.id.as_ref().and_then(Field::body_path) {
+            Some(path) => {
+                in_body(path).map(|id| check_id(id.as_bytes()).map(str::to_owned)).transpose()?
+            }
+            None => id.map(str::to_owned),
+        };
+
+        let header_type =
+            names.event_type.iter().find_map(|field| str::from_utf8(field.in_head(head)?).ok());
+        let kept = names
+            .kept
+            .iter()
+            .filter_map(|(name, sent_as)| Some((name.clone(), head.header(sent_as)?.to_owned())));
+        let form_type = form_type.map(|value| ("content-type".to_owned(), value.to_owned()));
+        Ok(Delivery(Arc::new(Contents {
+            origin: origin.clone(),
+            // Distinct events could share an empty id, and all but the first would be lost.
+            id: id.filter(|id| !id.is_empty()),
+            event_type: header_type.map_or_else(OnceLock::new, |name| Some(name.to_owned()).into()),
+            headers: kept.chain(form_type).collect(),
+            body,
+        })))
+    }
+
+    fn check_time(&self, text: &str) -> Result<(), VerifyError> {
+        self.provider.time_format.check(text, (self.clock)(), self.provider.tolerance)
+    }
+}
+
+impl Keys {
+    fn matching(&self, message: &Message<'_>) -> Result<&Arc<Origin>, VerifyError> {
+        let mut refusal = VerifyError::MalformedSignature;
+        for (key, origin) in &self.0 {
+            match key.verify(message) {
+                Ok(()) => return Ok(origin),
+                // With HMAC and Ed25519 keys side by side, one kind finding no entry says little.
+                Err(VerifyError::MalformedSignature) => {}
+                Err(error) => refusal = error,
+            }
+        }
+        Err(refusal)
+    }
+}
+
+fn check_id(id: &[u8]) -> Result<&str, VerifyError> {
+    str::from_utf8(id).ok().filter(|id| id.len() <= MAX_ID_BYTES).ok_or(VerifyError::MalformedId)
+}
