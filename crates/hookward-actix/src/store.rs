@@ -1,0 +1,23 @@
+use actix_web::{HttpRequest, Route, web};
+use hookward::{
+    Receiver,
+    inbox::{Inbox, InboxStore},
+};
+
+use crate::translate::{respond, verify};
+
+/// A `POST` route that verifies each request, commits it to `inbox` and only then answers 200.
+///
+/// Mount it with `App::route`. The inbox drops repeats by itself, so the receiver's dedupe store
+/// is not used.
+pub fn store_in<S: InboxStore>(receiver: Receiver, inbox: Inbox<S>) -> Route {
+    web::post().to(move |request: HttpRequest, payload: web::Payload| {
+        let (receiver, inbox) = (receiver.clone(), inbox.clone());
+        async move {
+            respond(match verify(&receiver, &request, &mut payload.into_inner()).await {
+                Ok(verified) => verified.store(&inbox).await,
+                Err(reply) => reply,
+            })
+        }
+    })
+}

@@ -1,0 +1,10 @@
+//! Signed requests for your tests: all of [`hookward::testing`], and its link to `actix_web::test`.
+
+use actix_web::test::TestRequest;
+pub use hookward::testing::*;
+
+/// A signed request as a `POST` to `uri`.
+pub fn test_request(signed: &SignedRequest, uri: &str) -> TestRequest {
+    let request = TestRequest::post().uri(&signed.target(uri)).set_payload(signed.body.clone());
+    signed.headers.iter().cloned().fold(request, TestRequest::append_header)
+}

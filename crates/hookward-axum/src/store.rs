@@ -1,0 +1,54 @@
+use std::{
+    convert::Infallible,
+    pin::Pin,
+    task::{Context, Poll},
+};
+
+use axum_core::{extract::Request, response::Response};
+use bytes::Bytes;
+use hookward::{
+    BoxError, Receiver,
+    inbox::{Inbox, InboxStore},
+};
+use tower_service::Service;
+
+use crate::translate::{respond, verify};
+
+/// A service that verifies each request, commits it to `inbox` and only then answers 200.
+///
+/// Mount it with `axum::routing::post_service`. The inbox drops repeats by itself, so the
+/// receiver's dedupe store is not used.
+pub fn store_in<S: InboxStore>(receiver: Receiver, inbox: Inbox<S>) -> StoreService<S> {
+    StoreService { receiver, inbox }
+}
+
+/// The service that [`store_in`] makes.
+#[derive(Debug, Clone)]
+pub struct StoreService<S> {
+    receiver: Receiver,
+    inbox: Inbox<S>,
+}
+
+impl<S: InboxStore, B> Service<Request<B>> for StoreService<S>
+where
+    B: http_body::Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
+{
+    type Response = Response;
+    type Error = Infallible;
+    type Future = Pin<Box<dyn Future<Output = Result<Response, Infallible>> + Send>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: Request<B>) -> Self::Future {
+        let Self { receiver, inbox } = self.clone();
+        let (parts, body) = request.into_parts();
+        Box::pin(async move {
+            Ok(respond(match verify(&receiver, &parts, body).await {
+                Ok(verified) => verified.store(&inbox).await,
+                Err(reply) => reply,
+            }))
+        })
+    }
+}

@@ -1,0 +1,45 @@
+use std::{pin::pin, task::Poll};
+
+use axum_core::{body::Body, response::Response};
+use bytes::Bytes;
+use hookward::{
+    BoxError, Head, Receiver,
+    adapter::{Reply, Verified},
+};
+use http::{HeaderValue, StatusCode, request::Parts};
+
+pub(crate) async fn verify<'a, B>(
+    receiver: &'a Receiver,
+    parts: &Parts,
+    body: B,
+) -> Result<Verified<'a>, Reply>
+where
+    B: http_body::Body<Data = Bytes, Error: Into<BoxError>>,
+{
+    let head = Head::new(parts.uri.path(), parts.uri.query(), &parts.headers);
+    let mut body = pin!(body);
+    Verified::read(receiver, head, |cx| {
+        if body.is_end_stream() {
+            return Poll::Ready(None);
+        }
+        // Trailers are unsigned, and count as no data.
+        body.as_mut()
+            .poll_frame(cx)
+            .map_ok(|frame| frame.into_data().unwrap_or_default())
+            .map_err(Into::into)
+    })
+    .await
+}
+
+pub(crate) fn respond(reply: Reply) -> Response {
+    let (status, headers) = (reply.status(), reply.headers());
+    let mut response = Response::new(Body::from(reply.into_body()));
+    *response.status_mut() =
+        StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+    for (name, value) in headers {
+        if let Ok(value) = HeaderValue::from_str(value) {
+            response.headers_mut().insert(name, value);
+        }
+    }
+    response
+}
