@@ -18,9 +18,9 @@ pub(crate) const STORE_TIMEOUT: Duration = Duration::from_secs(3);
 /// Why a future gave no output.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Interrupted {
-    #[error("it panicked")]
+    #[error("panicked")]
     Panicked,
-    #[error("it did not finish in time")]
+    #[error("timed out")]
     TimedOut,
 }
 

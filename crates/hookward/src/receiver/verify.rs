@@ -65,7 +65,7 @@ impl<'a> Verified<'a> {
     /// Commits the delivery to an inbox, whose unique key drops repeats.
     #[cfg(feature = "inbox")]
     pub async fn store<S: crate::inbox::InboxStore>(self, inbox: &crate::inbox::Inbox<S>) -> Reply {
-        match inbox.store(self.delivery.clone()).await {
+        match inbox.store(&self.delivery).await {
             Ok(()) => self.succeeded(Outcome::Stored),
             Err(error) => self.failed(
                 Outcome::StoreFailed

@@ -17,7 +17,7 @@ use crate::{Provider, SecretError, VerifyError};
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct Hmac {
-    prepare: fn(&Self, Material<'_>) -> Result<Box<dyn Signer>, SecretError>,
+    prepare: Prepare,
     content: Arc<Template>,
     syntax: Syntax,
     key_format: KeyFormat,
@@ -96,6 +96,9 @@ impl Scheme for Hmac {
         self.content.has_id()
     }
 }
+
+/// Keys the chosen hash function, whose type is then out of sight.
+type Prepare = fn(&Hmac, Material<'_>) -> Result<Box<dyn Signer>, SecretError>;
 
 trait Signer: Key {
     fn sign(&self, message: &Message<'_>) -> String;
