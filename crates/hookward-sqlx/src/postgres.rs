@@ -1,0 +1,151 @@
+use std::sync::Arc;
+
+use hookward::{
+    dedupe::Key,
+    inbox::{Change, Record},
+};
+use sqlx::{
+    PgConnection, PgPool, Postgres,
+    postgres::{PgListener, PgPoolOptions},
+};
+use tokio::sync::Semaphore;
+
+use crate::{OpenError, millis};
+
+/// A store in Postgres, for any number of replicas. Its tables go in the pool's default schema.
+///
+/// Handlers' transactions leave two of the pool's connections free, for storing deliveries and
+/// renewing leases. Each worker opens one more of its own, to listen for new deliveries.
+#[derive(Debug, Clone)]
+pub struct PgStore {
+    pool: PgPool,
+    transactions: Arc<Semaphore>,
+}
+
+impl PgStore {
+    /// The migrations as plain SQL, oldest first, for those who apply their own.
+    pub const MIGRATIONS: &[&str] = &[include_str!("../migrations/postgres/0001.sql")];
+
+    /// Uses your pool, and migrates the database as needed. Replicas may start together.
+    pub async fn open(pool: PgPool) -> Result<Self, OpenError> {
+        let store = Self::on(pool);
+        store.migrate().await?;
+        Ok(store)
+    }
+
+    /// Uses a database that is already migrated. It creates and alters nothing.
+    pub async fn attach(pool: PgPool) -> Result<Self, OpenError> {
+        let store = Self::on(pool);
+        store.check_version().await?;
+        Ok(store)
+    }
+
+    fn on(pool: PgPool) -> Self {
+        let turns = pool.options().get_max_connections().saturating_sub(2).max(1);
+        Self { pool, transactions: Arc::new(Semaphore::new(turns as usize)) }
+    }
+
+    fn writer(&self) -> &PgPool {
+        &self.pool
+    }
+}
+
+macro_rules! now {
+    () => {
+        "floor(date_part('epoch', statement_timestamp()) * 1000)::bigint"
+    };
+}
+
+macro_rules! skip_locked {
+    () => {
+        " FOR UPDATE SKIP LOCKED"
+    };
+}
+
+/// With `IN`, the planner may run a locking subquery more than once, and so pass its limit.
+macro_rules! number_in {
+    ($select:expr) => {
+        concat!("number = ANY (ARRAY(", $select, "))")
+    };
+}
+
+impl_schema!(
+    PgStore,
+    Postgres,
+    // The lock's number is "hookward" in ASCII.
+    lock: "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock(7525356009714446948)",
+    exists: "SELECT 1 FROM pg_class WHERE relname = 'hookward_schema' AND pg_table_is_visible(oid)"
+);
+impl_dedupe_store!(PgStore);
+impl_inbox_admin!(PgStore, Postgres);
+impl_inbox_store!(PgStore, Postgres, begin: "BEGIN");
+
+fn column<'a, R, T>(rows: &'a [R], field: impl Fn(&'a R) -> T) -> Vec<T> {
+    rows.iter().map(field).collect()
+}
+
+async fn insert(
+    pool: &PgPool,
+    endpoint: &str,
+    rows: &[(Option<Key>, Record)],
+) -> Result<(), sqlx::Error> {
+    let insert = concat!(
+        "WITH stored AS (INSERT INTO hookward_inbox AS old (due_at, received_at, endpoint, key, ",
+        record_columns!(),
+        ")
+        SELECT ",
+        now!(),
+        ", ",
+        now!(),
+        ", $1, * FROM unnest($2, $3, $4, $5, $6, $7, $8, $9, $10)",
+        on_repeat!(),
+        ")
+        SELECT pg_notify('hookward_inbox', left($1, 200))"
+    );
+    sqlx::query(insert)
+        .bind(endpoint)
+        .bind(column(rows, |(key, _)| key.as_ref().map(Key::as_bytes)))
+        .bind(column(rows, |(_, record)| record.provider.as_str()))
+        .bind(column(rows, |(_, record)| record.tenant.as_deref()))
+        .bind(column(rows, |(_, record)| record.id.as_deref()))
+        .bind(column(rows, |(_, record)| record.event_type.as_deref()))
+        .bind(column(rows, |(_, record)| record.secret_name.as_str()))
+        .bind(column(rows, |(_, record)| record.data_path.as_str()))
+        .bind(column(rows, |(_, record)| record.headers.as_str()))
+        .bind(column(rows, |(_, record)| &record.body[..]))
+        .execute(pool)
+        .await
+        .map(drop)
+}
+
+async fn apply(connection: &mut PgConnection, changes: &[Change]) -> Result<Vec<i64>, sqlx::Error> {
+    let apply = apply_changes!(
+        "unnest($1, $2, $3, $4, $5, $6) AS c (row_number, token, state, delay, error, refund)",
+        " AND number = ANY ($1)"
+    );
+    sqlx::query_scalar(apply)
+        .bind(column(changes, |change| change.number))
+        .bind(column(changes, |change| change.token.0))
+        .bind(column(changes, |change| change.state.as_str()))
+        .bind(column(changes, |change| millis(change.delay)))
+        .bind(column(changes, |change| change.error.as_deref()))
+        .bind(column(changes, |change| i64::from(change.refund)))
+        .fetch_all(connection)
+        .await
+}
+
+async fn watch(pool: &PgPool, endpoint: &str, wake: impl Fn()) -> Result<(), sqlx::Error> {
+    // A listener keeps its connection, so it gets one outside the user's pool.
+    let own = PgPoolOptions::new()
+        .max_connections(1)
+        .connect_lazy_with((*pool.connect_options()).clone());
+    let mut listener = PgListener::connect_with(&own).await?;
+    listener.listen("hookward_inbox").await?;
+    wake();
+    loop {
+        // `None` is a reconnection, during which a notification may have been missed.
+        if listener.try_recv().await?.is_none_or(|notice| endpoint.starts_with(notice.payload())) {
+            wake();
+        }
+    }
+}
