@@ -4,8 +4,10 @@
 
 use std::{
     sync::{Mutex, PoisonError},
-    time::{Duration, Instant},
+    time::Duration,
 };
+
+use tokio::time::Instant;
 
 const LINES_PER_WINDOW: u64 = 20;
 const WINDOW: Duration = Duration::from_secs(10);

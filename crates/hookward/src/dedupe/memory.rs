@@ -2,11 +2,12 @@ use std::{
     collections::HashMap,
     fmt,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use foldhash::fast::RandomState;
 use moka::{notification::RemovalCause, policy::EvictionPolicy, sync::Cache};
+use tokio::time::Instant;
 
 use super::{Claim, DedupeStore, Key, Token};
 use crate::{

@@ -139,6 +139,7 @@ struct Seek<'a, S, T> {
 }
 
 #[derive(Deserialize)]
+#[serde(transparent)]
 struct MapKey<'a>(#[serde(borrow)] Cow<'a, str>);
 
 impl<'de, S: DeserializeSeed<'de, Value = T> + Copy, T> DeserializeSeed<'de> for Seek<'_, S, T> {

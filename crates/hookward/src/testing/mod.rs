@@ -24,10 +24,18 @@
     reason = "a test fails by panicking"
 )]
 
+#[cfg(feature = "receiver")]
+mod dedupe_suite;
 pub mod doquill;
+#[cfg(feature = "inbox")]
+mod inbox_suite;
 mod request;
 mod sender;
 
+#[cfg(feature = "receiver")]
+pub use dedupe_suite::check_dedupe_store;
+#[cfg(feature = "inbox")]
+pub use inbox_suite::check_inbox_store;
 pub use request::{Draft, SignedRequest};
 pub use sender::{Sender, generate_secret};
 
