@@ -37,7 +37,7 @@ fn app(doquill: Receiver, davi: Option<Receiver>) -> Router {
     if let Some(davi) = davi {
         app = app.route("/webhooks/davi", post(on_davi).route_layer(WebhookLayer::new(davi)));
     }
-    app.with_state(())
+    app
 }
 
 /// Returning 2xx records the id. Return anything else, and Doquill sends the event again.

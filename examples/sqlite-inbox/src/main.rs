@@ -1,0 +1,146 @@
+//! Stores each delivery in SQLite, answers 200, and does the work afterwards. On axum.
+
+mod download;
+mod process;
+
+use std::{env, net::SocketAddr};
+
+use axum::{Router, routing::post_service};
+use download::Downloads;
+use hookward_axum::{
+    BoxError, Delivery, Provider, Receiver, WebhookEvent,
+    doquill::Event,
+    inbox::{HandlerError, Inbox, Transaction, Worker},
+    store_in,
+};
+use hookward_sqlx::SqliteStore;
+use metrics_exporter_prometheus::PrometheusBuilder;
+
+#[tokio::main]
+async fn main() -> Result<(), BoxError> {
+    process::init_logging()?;
+    let doquill =
+        Receiver::builder(Provider::doquill()).secret_from_env("DOQUILL_WEBHOOK_SECRET").build()?;
+    let davi = Receiver::builder(Provider::davi()).secret_from_env("DAVI_WEBHOOK_SECRET");
+    let davi = env::var_os("DAVI_WEBHOOK_SECRET").map(|_| davi.build()).transpose()?;
+    let downloads = Downloads::from_env()?;
+    // On an address of its own, because the webhook's is public.
+    if let Ok(address) = env::var("METRICS_ADDR") {
+        PrometheusBuilder::new()
+            .with_http_listener(address.trim().parse::<SocketAddr>()?)
+            .install()?;
+    }
+
+    let store = open(env::var("DATABASE_URL").as_deref().unwrap_or("sqlite://webhooks.db")).await?;
+    let (doquill_inbox, davi_inbox) =
+        (Inbox::new(store.clone(), "doquill"), Inbox::new(store.clone(), "davi"));
+    let mut app = Router::new()
+        .route("/webhooks/doquill", post_service(store_in(doquill, doquill_inbox.clone())));
+    if let Some(davi) = davi {
+        app = app.route("/webhooks/davi", post_service(store_in(davi, davi_inbox.clone())));
+    }
+    let doquill_worker = Worker::transactional(doquill_inbox, move |webhook, transaction| {
+        on_doquill(webhook, transaction, downloads.clone())
+    });
+    let doquill_worker = tokio::spawn(doquill_worker.run_until(process::stop_signal()?));
+    let davi_worker =
+        tokio::spawn(Worker::new(davi_inbox, on_davi).run_until(process::stop_signal()?));
+
+    let stop = process::stop_signal()?;
+    let listener = tokio::net::TcpListener::bind(process::listen_address()).await?;
+    eprintln!("listening on {}", listener.local_addr()?);
+    hookward_axum::serve(listener, app, stop).await;
+    doquill_worker.await??;
+    davi_worker.await??;
+    store.close().await;
+    Ok(())
+}
+
+async fn open(url: &str) -> Result<SqliteStore, BoxError> {
+    if !url.trim().starts_with("sqlite:") {
+        return Err("DATABASE_URL must look like sqlite://FILE".into());
+    }
+    let store = SqliteStore::open_with(url.trim().parse()?).await?;
+    // No unique constraint: a row is committed together with its delivery's completion.
+    sqlx::query("CREATE TABLE IF NOT EXISTS renders (event_id TEXT NOT NULL)")
+        .execute(store.pool())
+        .await?;
+    Ok(store)
+}
+
+/// An error is retried for about a day. What goes through `transaction` happens exactly once.
+async fn on_doquill(
+    WebhookEvent { event, delivery }: WebhookEvent,
+    mut transaction: Transaction<SqliteStore>,
+    downloads: Option<Downloads>,
+) -> Result<(), HandlerError> {
+    if let Event::RenderSucceeded(render) = &event {
+        // Slow work comes before the transaction's first use, and is safe to repeat.
+        if let Some(downloads) = downloads {
+            downloads.save(render).await?;
+        }
+        let insert = sqlx::query("INSERT INTO renders (event_id) VALUES ($1)").bind(&render.id);
+        insert.execute(transaction.connection().await?).await?;
+    }
+    print_handled(&delivery, event.event_type());
+    Ok(())
+}
+
+async fn on_davi(webhook: WebhookEvent<serde_json::Value>) -> Result<(), HandlerError> {
+    print_handled(&webhook.delivery, "davi");
+    Ok(())
+}
+
+/// The id and type are the sender's text, so they are escaped to stay on their line.
+fn print_handled(delivery: &Delivery, event_type: &str) {
+    println!(
+        "handled {} {}",
+        delivery.id().unwrap_or("-").escape_debug(),
+        event_type.escape_debug()
+    );
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use axum::body::Body;
+    use hookward_axum::{
+        inbox::{InboxAdmin, State},
+        testing::{Sender, doquill},
+    };
+    use tower::ServiceExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_repeated_event_adds_one_row() -> Result<(), BoxError> {
+        let folder = tempfile::tempdir()?;
+        let store = open(&format!("sqlite://{}/test.db", folder.path().display())).await?;
+        let inbox = Inbox::new(store.clone(), "doquill");
+        let sender = Sender::random(Provider::doquill());
+        let route = store_in(
+            Receiver::builder(Provider::doquill()).secret(sender.secret()).build()?,
+            inbox.clone(),
+        );
+
+        let signed = sender.request(doquill::render_succeeded()).sign();
+        for _ in 0..2 {
+            assert_eq!(route.clone().oneshot(signed.to_http::<Body>("/")).await?.status(), 200);
+        }
+        let drained = async {
+            while store.count(None, State::Pending).await.is_ok_and(|pending| pending > 0) {
+                tokio::time::sleep(Duration::from_millis(10)).await;
+            }
+        };
+        let worker = Worker::transactional(inbox, |webhook, transaction| {
+            on_doquill(webhook, transaction, None)
+        });
+        tokio::time::timeout(Duration::from_secs(30), worker.run_until(drained)).await??;
+
+        let rows: i64 =
+            sqlx::query_scalar("SELECT count(*) FROM renders").fetch_one(store.pool()).await?;
+        assert_eq!(rows, 1);
+        Ok(())
+    }
+}
