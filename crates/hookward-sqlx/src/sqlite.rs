@@ -59,7 +59,11 @@ impl SqliteStore {
     /// Opens a database that is already migrated. It creates and alters nothing.
     pub async fn attach(options: SqliteConnectOptions) -> Result<Self, OpenError> {
         let store = Self::lazy(options.create_if_missing(false));
-        store.check_version().await?;
+        if let Err(error) = store.check_version().await {
+            // A process that exits now would leave log files beside someone else's database.
+            store.close().await;
+            return Err(error);
+        }
         Ok(store)
     }
 
