@@ -1,0 +1,167 @@
+//! `hookward check`: a report card for a receiver in any language.
+
+mod probe;
+
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::Args;
+use http::StatusCode;
+use probe::{Probe, Senders};
+use serde::Serialize;
+use serde_json::json;
+
+use crate::{
+    client::Client,
+    input,
+    output::{self, BAD, DIM, GOOD},
+    provider::Name,
+    send::Target,
+    url,
+};
+
+/// We wait this long past the deadline, so that a slow receiver is still graded on its answers.
+const GRACE: Duration = Duration::from_secs(5);
+
+#[derive(Args)]
+pub(crate) struct Check {
+    #[command(flatten)]
+    target: Target,
+    /// How soon each answer must come [default: as long as the provider waits]
+    #[arg(long, value_name = "SECONDS", value_parser = input::duration)]
+    deadline: Option<Duration>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+enum Grade {
+    Pass,
+    Fail,
+    NotApplicable,
+    /// A refusal, from a receiver that refuses a good delivery too.
+    Inconclusive,
+}
+
+#[derive(Serialize)]
+struct Row {
+    name: &'static str,
+    description: &'static str,
+    result: Grade,
+    detail: String,
+}
+
+impl Row {
+    fn new(
+        (name, description): (&'static str, &'static str),
+        (result, detail): (Grade, String),
+    ) -> Self {
+        Self { name, description, result, detail }
+    }
+}
+
+impl Check {
+    pub(crate) fn run(self, json: bool) -> Result<bool> {
+        let Self { target, deadline } = self;
+        let provider = target.provider.name;
+        let senders = Senders::new(provider, target.rules()?, target.secret.load()?)?;
+        let notice = format!(
+            "This sends real test events to {}, as {provider}. Its handlers will run.",
+            url::server(&target.address)
+        );
+        if json {
+            output::note(&notice);
+        } else {
+            output::print(&output::escape(&notice))?;
+        }
+
+        let deadline = deadline.unwrap_or(provider.deadline());
+        let client = Client::new(&target.address, deadline + GRACE);
+        let rows = examine(provider, &senders, &client, deadline)?;
+        let passed = rows.iter().all(|row| row.result != Grade::Fail);
+        output::print(&if json {
+            output::to_json(&json!({ "passed": passed, "checks": rows }))
+        } else {
+            report_card(&rows)
+        })?;
+        Ok(passed)
+    }
+}
+
+fn examine(
+    provider: Name,
+    senders: &Senders,
+    client: &Client,
+    deadline: Duration,
+) -> Result<Vec<Row>> {
+    use Probe::*;
+    let good = senders.good();
+    let first = client.post(&good)?;
+    let takes_good = first.status.is_success();
+    let mut rows = vec![Row::new(Good.label(), grade(provider, Good, first.status, takes_good))];
+    // `None` once a request has gone unanswered.
+    let mut slowest = Some(first.time);
+
+    for probe in [Rotated, Repeat, UnknownType, Forged, Tampered, Stale, Unsigned] {
+        let outcome = match senders.request(probe, &good).map(|request| client.post(&request)) {
+            Ok(Ok(answer)) => {
+                slowest = slowest.map(|time| time.max(answer.time));
+                grade(provider, probe, answer.status, takes_good)
+            }
+            Ok(Err(no_answer)) => {
+                slowest = None;
+                (Grade::Fail, no_answer.to_string())
+            }
+            Err(lack) => (Grade::NotApplicable, format!("not applicable: {provider} {lack}")),
+        };
+        rows.push(Row::new(probe.label(), outcome));
+    }
+
+    let timing = match slowest {
+        Some(time) => (
+            if time <= deadline { Grade::Pass } else { Grade::Fail },
+            format!("the slowest took {} ms, of {deadline:?} allowed", output::millis(time)),
+        ),
+        None => (Grade::Fail, "a request got no answer".to_owned()),
+    };
+    rows.push(Row::new(("in-time", "answers in time"), timing));
+    Ok(rows)
+}
+
+fn grade(provider: Name, probe: Probe, status: StatusCode, takes_good: bool) -> (Grade, String) {
+    let (grade, remark) = match (probe.is_authentic(), status.as_u16()) {
+        (_, 300..=399) => (Grade::Fail, "; senders do not follow redirects"),
+        (true, 201..=299) if provider.needs_200() => (Grade::Fail, "; this provider needs 200"),
+        (true, 200..=299) => (Grade::Pass, ""),
+        (true, 400..=403) if !takes_good => (Grade::Fail, "; check the secret and the provider"),
+        (true, _) => (Grade::Fail, "; the sender counts that as a failed delivery"),
+        (false, 400..=499) if takes_good => (Grade::Pass, ""),
+        (false, 400..=499) => (Grade::Inconclusive, "; but a good delivery fails too"),
+        (false, 500..=599) => (Grade::Fail, "; a 5xx is an error, and a refusal is a 4xx"),
+        (false, _) => (Grade::Fail, "; it was accepted, and must get a 4xx"),
+    };
+    (grade, format!("{status}{remark}"))
+}
+
+fn report_card(rows: &[Row]) -> String {
+    let mut card = String::new();
+    for Row { description, result, detail, .. } in rows {
+        let mark = match result {
+            Grade::Pass => output::paint(GOOD, "pass"),
+            Grade::Fail => output::paint(BAD, "FAIL"),
+            Grade::NotApplicable => output::paint(DIM, "n/a "),
+            Grade::Inconclusive => output::paint(DIM, "?   "),
+        };
+        card += &format!("{mark}  {description:32}  {}\n", output::escape(detail));
+    }
+    let totals = [
+        (Grade::Pass, "passed"),
+        (Grade::Fail, "failed"),
+        (Grade::Inconclusive, "inconclusive"),
+        (Grade::NotApplicable, "not applicable"),
+    ];
+    let totals = totals.into_iter().filter_map(|(grade, word)| {
+        let count = rows.iter().filter(|row| row.result == grade).count();
+        (count > 0).then(|| format!("{count} {word}"))
+    });
+    card + &totals.collect::<Vec<_>>().join(", ")
+}

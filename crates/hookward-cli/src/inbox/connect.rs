@@ -1,0 +1,73 @@
+//! Opens the database. No message quotes its address, which may hold a password.
+
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, bail, ensure};
+use hookward_sqlx::{PgStore, SqliteStore};
+use sqlx::{
+    ConnectOptions, Connection, PgPool, postgres::PgConnectOptions, sqlite::SqliteConnectOptions,
+};
+use tokio::time::timeout;
+
+use crate::{Failed, url};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub(super) enum Store {
+    Sqlite(SqliteStore),
+    Postgres(PgStore, PgPool),
+}
+
+/// Creates nothing unless `migrate` is set.
+pub(super) async fn open(address: &str, migrate: bool) -> Result<Store> {
+    let scheme = address.split_once(':').map(|(scheme, _)| scheme.to_ascii_lowercase());
+    match scheme.as_deref() {
+        Some("postgres" | "postgresql") => {
+            postgres(address.parse().map_err(bad_url)?, migrate).await
+        }
+        Some("sqlite") => sqlite(address.parse().map_err(bad_url)?, migrate).await,
+        _ if address.is_empty() || address.contains("://") || url::may_hold_password(address) => {
+            bail!("the database must be a postgres:// URL, a sqlite: URL or a SQLite file's path")
+        }
+        _ => sqlite(SqliteConnectOptions::new().filename(address), migrate).await,
+    }
+}
+
+async fn sqlite(options: SqliteConnectOptions, migrate: bool) -> Result<Store> {
+    if migrate {
+        return Ok(Store::Sqlite(SqliteStore::open_with(options).await.map_err(alone)?));
+    }
+    ensure!(
+        options.get_filename().is_file(),
+        "there is no SQLite file at the database's path; check it, or run `hookward inbox migrate`"
+    );
+    Ok(Store::Sqlite(SqliteStore::attach(options).await.map_err(alone)?))
+}
+
+async fn postgres(options: PgConnectOptions, migrate: bool) -> Result<Store> {
+    // A pool would retry a refused connection until its timeout, and then report only the timeout.
+    let cause =
+        match timeout(CONNECT_TIMEOUT, async { options.connect().await?.close().await }).await {
+            Ok(result) => result.err().map(|error| error.to_string()),
+            Err(_) => Some(format!("no answer in {CONNECT_TIMEOUT:?}")),
+        };
+    if let Some(cause) = cause {
+        bail!(Failed(format!("cannot connect to Postgres: {cause}")));
+    }
+    let pool = PgPool::connect_lazy_with(options);
+    let store = if migrate {
+        PgStore::open(pool.clone()).await
+    } else {
+        PgStore::attach(pool.clone()).await
+    };
+    Ok(Store::Postgres(store.map_err(alone)?, pool))
+}
+
+fn bad_url(error: sqlx::Error) -> anyhow::Error {
+    anyhow!("the database URL is not valid: {error}")
+}
+
+/// Its message already holds its sources', which anyhow would print again.
+fn alone(error: hookward_sqlx::OpenError) -> anyhow::Error {
+    anyhow!("{error}")
+}

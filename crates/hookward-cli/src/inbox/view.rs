@@ -1,0 +1,103 @@
+//! What the inbox commands print.
+
+use std::time::SystemTime;
+
+use anyhow::Result;
+use base64::{Engine, engine::general_purpose::STANDARD as BASE64};
+use hookward::inbox::{Entry, Record, Stats};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::output;
+
+/// A longer cell would push the other rows off the screen. `show` and `--json` have all of it.
+const MAX_CELL_CHARS: usize = 60;
+
+/// A result in both forms. The text is escaped already.
+pub(super) struct View {
+    pub(super) text: String,
+    pub(super) json: Value,
+}
+
+type Field = (&'static str, Value);
+
+pub(super) fn stats(stats: &Stats) -> Result<View> {
+    fields(vec![
+        ("pending", stats.pending.into()),
+        ("running", stats.running.into()),
+        ("done", stats.done.into()),
+        ("dead", stats.dead.into()),
+        ("oldest_pending_seconds", stats.oldest_pending.map(|age| age.as_secs()).into()),
+    ])
+}
+
+pub(super) fn list(entries: &[Entry], limit: u32) -> Result<View> {
+    let columns =
+        ["number", "state", "attempts", "received_at", "endpoint", "type", "id", "last_error"];
+    let rows: Vec<Value> =
+        entries.iter().map(|entry| progress(entry).into_iter().collect()).collect();
+    let cells = rows.iter().map(|row| columns.map(|column| shorten(plain(&row[column]))));
+    let table = output::table([columns.map(str::to_uppercase)].into_iter().chain(cells))?;
+    let text = match entries.last() {
+        None => "no deliveries".to_owned(),
+        Some(last) if entries.len() == limit as usize => {
+            format!("{table}\nfor older ones, add --before {}", last.number)
+        }
+        Some(_) => table,
+    };
+    Ok(View { text, json: rows.into() })
+}
+
+pub(super) fn delivery(entry: &Entry, record: &Record) -> Result<View> {
+    let headers = serde_json::from_str(&record.headers).unwrap_or_else(|_| json!(record.headers));
+    let mut all = progress(entry);
+    all.extend([
+        ("provider", json!(record.provider)),
+        ("secret_name", json!(record.secret_name)),
+        ("headers", headers),
+    ]);
+    let View { text, mut json } = fields(all)?;
+    match str::from_utf8(&record.body) {
+        Ok(body) => json["body"] = body.into(),
+        Err(_) => json["body_base64"] = BASE64.encode(&record.body).into(),
+    }
+    Ok(View { text: format!("{text}\nbody\n{}", output::quote(&record.body, usize::MAX)), json })
+}
+
+fn progress(entry: &Entry) -> Vec<Field> {
+    let time =
+        |time: SystemTime| json!(Timestamp::try_from(time).ok().map(|time| format!("{time:.0}")));
+    vec![
+        ("number", entry.number.into()),
+        ("state", entry.state.as_str().into()),
+        ("attempts", entry.attempts.into()),
+        ("received_at", time(entry.received_at)),
+        ("due_at", time(entry.due_at)),
+        ("endpoint", json!(entry.endpoint)),
+        ("tenant", json!(entry.tenant)),
+        ("type", json!(entry.event_type)),
+        ("id", json!(entry.id)),
+        ("last_error", json!(entry.last_error)),
+    ]
+}
+
+fn fields(fields: Vec<Field>) -> Result<View> {
+    let text =
+        output::table(fields.iter().map(|(name, value)| [(*name).to_owned(), plain(value)]))?;
+    Ok(View { text, json: fields.into_iter().collect() })
+}
+
+fn plain(value: &Value) -> String {
+    match value {
+        Value::Null => "-".to_owned(),
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    }
+}
+
+fn shorten(mut text: String) -> String {
+    if let Some((end, _)) = text.char_indices().nth(MAX_CELL_CHARS) {
+        text.replace_range(end.., "…");
+    }
+    text
+}

@@ -1,0 +1,123 @@
+//! The providers by name, and what the commands must know of each beyond its [`Provider`].
+
+use std::{fmt, time::Duration};
+
+use anyhow::{Context, Result};
+use clap::{Args, ValueEnum};
+use hookward::Provider;
+
+#[derive(Args)]
+pub(crate) struct ProviderOption {
+    /// Whose rules to follow
+    #[arg(
+        short = 'p',
+        long = "provider",
+        value_name = "NAME",
+        ignore_case = true,
+        default_value = "doquill"
+    )]
+    pub(crate) name: Name,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub(crate) enum Name {
+    Doquill,
+    Davi,
+    Standard,
+    Svix,
+    Openai,
+    Polar,
+    Stripe,
+    Github,
+    Shopify,
+    Slack,
+    Paddle,
+    Linear,
+    Twilio,
+    DiscordInteractions,
+    DiscordEvents,
+}
+
+impl Name {
+    pub(crate) fn rules(self, url: Option<&str>) -> Result<Provider> {
+        Ok(match self {
+            Self::Doquill => Provider::doquill(),
+            Self::Davi => Provider::davi(),
+            Self::Standard => Provider::standard(),
+            Self::Svix => Provider::svix(),
+            Self::Openai => Provider::openai(),
+            Self::Polar => Provider::polar(),
+            Self::Stripe => Provider::stripe(),
+            Self::Github => Provider::github(),
+            Self::Shopify => Provider::shopify(),
+            Self::Slack => Provider::slack(),
+            Self::Paddle => Provider::paddle(),
+            Self::Linear => Provider::linear(),
+            Self::Twilio => {
+                Provider::twilio(url.context("twilio signs the URL that it calls; give --url")?)
+            }
+            Self::DiscordInteractions => Provider::discord_interactions(),
+            Self::DiscordEvents => Provider::discord_events(),
+        })
+    }
+
+    pub(crate) fn signature_header(self) -> &'static str {
+        match self {
+            Self::Doquill | Self::Standard | Self::Openai | Self::Polar => "webhook-signature",
+            Self::Davi => "x-webhook-signature",
+            Self::Svix => "svix-signature",
+            Self::Stripe => "stripe-signature",
+            Self::Github => "x-hub-signature-256",
+            Self::Shopify => "x-shopify-hmac-sha256",
+            Self::Slack => "x-slack-signature",
+            Self::Paddle => "paddle-signature",
+            Self::Linear => "linear-signature",
+            Self::Twilio => "x-twilio-signature",
+            Self::DiscordInteractions | Self::DiscordEvents => "x-signature-ed25519",
+        }
+    }
+
+    /// What joins its signatures while a secret is rotated, if it ever sends several.
+    pub(crate) fn list_separator(self) -> Option<char> {
+        match self {
+            Self::Doquill | Self::Standard | Self::Svix | Self::Openai | Self::Polar => Some(' '),
+            Self::Stripe => Some(','),
+            Self::Paddle => Some(';'),
+            _ => None,
+        }
+    }
+
+    /// Whether it signs a time that a receiver can compare with its clock.
+    pub(crate) fn signs_time(self) -> bool {
+        let has_none = matches!(self, Self::Davi | Self::Github | Self::Shopify | Self::Twilio);
+        // Discord documents neither its timestamp's unit nor whether a retry gets a new one.
+        !has_none && !matches!(self, Self::DiscordInteractions | Self::DiscordEvents)
+    }
+
+    /// Whether we know where it puts an event's type.
+    pub(crate) fn has_types(self) -> bool {
+        !matches!(self, Self::Davi | Self::Twilio)
+    }
+
+    /// Whether it counts any other 2xx as a failure.
+    pub(crate) fn needs_200(self) -> bool {
+        matches!(self, Self::Paddle | Self::Linear)
+    }
+
+    /// How long it waits for an answer. Ours are the figures for OpenAI and Stripe, who give none.
+    pub(crate) fn deadline(self) -> Duration {
+        Duration::from_secs(match self {
+            Self::Slack | Self::DiscordInteractions | Self::DiscordEvents => 3,
+            Self::Openai | Self::Shopify | Self::Paddle | Self::Linear => 5,
+            Self::Polar | Self::Stripe | Self::Github => 10,
+            Self::Doquill | Self::Standard | Self::Svix | Self::Twilio => 15,
+            Self::Davi => 30,
+        })
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.to_possible_value().ok_or(fmt::Error)?.get_name())
+    }
+}

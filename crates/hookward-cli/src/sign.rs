@@ -1,0 +1,101 @@
+//! `hookward sign`, and the options that it shares with `send`.
+
+use std::{path::PathBuf, time::SystemTime};
+
+use anyhow::{Result, ensure};
+use clap::Args;
+use hookward::testing::{Draft, Sender, SignedRequest};
+use http::Uri;
+use serde_json::{Value, json};
+
+use crate::{
+    input, output,
+    provider::{Name, ProviderOption},
+    secret::SecretOption,
+    url,
+};
+
+#[derive(Args)]
+pub(crate) struct Sign {
+    /// The body, or - for standard input; at most 25 MiB. It is signed byte for byte
+    file: PathBuf,
+    #[command(flatten)]
+    provider: ProviderOption,
+    #[command(flatten)]
+    secret: SecretOption,
+    /// The URL that Twilio calls
+    #[arg(long, value_parser = url::parse)]
+    url: Option<Uri>,
+    #[command(flatten)]
+    details: Details,
+}
+
+#[derive(Args)]
+pub(crate) struct Details {
+    /// The delivery's id [default: the body's, or a new one]
+    #[arg(long)]
+    id: Option<String>,
+    /// The event type, which GitHub and Shopify put in a header
+    #[arg(long = "type", value_name = "TYPE")]
+    event_type: Option<String>,
+    /// The time of sending [default: now]
+    #[arg(long, value_name = "UNIX_SECONDS", value_parser = input::unix_seconds)]
+    at: Option<SystemTime>,
+    /// Add a header, as 'name: value', or a file of them, as @FILE
+    #[arg(short = 'H', long = "header", value_name = "HEADER")]
+    headers: Vec<String>,
+}
+
+impl Details {
+    pub(crate) fn sign(&self, mut draft: Draft<'_>) -> Result<SignedRequest> {
+        for (name, value) in input::headers(&self.headers)? {
+            draft = draft.header(&name, &value);
+        }
+        draft = self.id.iter().fold(draft, |draft, id| draft.id(id));
+        draft = self.event_type.iter().fold(draft, |draft, name| draft.event_type(name));
+        let signed = self.at.into_iter().fold(draft, Draft::at).sign();
+        signed.headers.iter().try_for_each(input::check_header)?;
+        Ok(signed)
+    }
+}
+
+impl Sign {
+    pub(crate) fn run(mut self, json: bool) -> Result<()> {
+        let (provider, url) = (self.provider.name, self.url.map(|url| url.to_string()));
+        let sender = Sender::new(provider.rules(url.as_deref())?, self.secret.load()?.secret)?;
+        let body = input::body(&self.file)?;
+        ensure!(
+            provider != Name::Linear || has_linear_time(&body),
+            "linear needs webhookTimestamp (Unix milliseconds) in a JSON body, which sign never \
+             changes; add it, or use send"
+        );
+        let mut draft = sender.request(body.clone());
+        // As a header it leaves the body alone, where Doquill repeats the id.
+        if let Some(id) = self.details.id.take_if(|_| provider == Name::Doquill) {
+            draft = draft.header("webhook-id", &id);
+        }
+        let signed = self.details.sign(draft)?;
+        ensure!(
+            signed.body == body,
+            "{provider} keeps what --id, --type or --at sets in the body, which sign never \
+             changes; write it there and drop the option"
+        );
+
+        let signed_url = url.as_ref().map(|url| signed.target(url));
+        if json {
+            let headers: Value = signed.headers.into_iter().collect();
+            return output::print(&output::to_json(
+                &json!({ "headers": headers, "url": signed_url }),
+            ));
+        }
+        if let Some(signed_url) = signed_url.filter(|signed_url| Some(signed_url) != url.as_ref()) {
+            output::note(&format!("the signature is for {signed_url}"));
+        }
+        let mut lines = signed.headers.iter().map(|(name, value)| format!("{name}: {value}"));
+        lines.try_for_each(|line| output::print(&output::escape(&line)))
+    }
+}
+
+pub(crate) fn has_linear_time(body: &[u8]) -> bool {
+    serde_json::from_slice::<Value>(body).is_ok_and(|json| json["webhookTimestamp"].is_u64())
+}

@@ -1,0 +1,85 @@
+//! What editors, shells and JSON parsers do to a body, and how to undo it.
+
+use axum::body::Bytes;
+
+use super::{
+    Cause,
+    layout::{self, Layout},
+};
+
+const BOM: &[u8] = "\u{feff}".as_bytes();
+
+#[derive(Clone, Copy)]
+enum Mistake {
+    BomAdded,
+    BomRemoved,
+    LfToCrlf,
+    CrlfToLf,
+    Reserialised(Layout),
+    NewlineAdded,
+    NewlineRemoved,
+}
+
+/// What the body may have been when it was signed, the simplest explanation first.
+/// One editor can make three mistakes in one save, so they are combined.
+pub(super) fn originals(body: &Bytes) -> impl Iterator<Item = (Vec<Cause>, Bytes)> {
+    use Mistake::*;
+    let mut combinations = Vec::new();
+    let layouts = layout::all().map(|layout| Some(Reserialised(layout)));
+    for middle in [None, Some(LfToCrlf), Some(CrlfToLf)].into_iter().chain(layouts) {
+        for start in [None, Some(BomAdded), Some(BomRemoved)] {
+            for end in [None, Some(NewlineAdded), Some(NewlineRemoved)] {
+                combinations.push([start, middle, end]);
+            }
+        }
+    }
+    // The first has no mistake in it.
+    combinations.into_iter().skip(1).filter_map(|mistakes| {
+        let mistakes = mistakes.into_iter().flatten();
+        let original =
+            mistakes.clone().try_fold(body.clone(), |body, mistake| mistake.undo(&body))?;
+        Some((mistakes.map(Mistake::cause).collect(), original))
+    })
+}
+
+impl Mistake {
+    /// `None` if the body shows that this was not done to it.
+    fn undo(self, body: &Bytes) -> Option<Bytes> {
+        let text = || str::from_utf8(body).ok();
+        let original: Bytes = match self {
+            Self::BomAdded => body.slice_ref(body.strip_prefix(BOM)?),
+            Self::BomRemoved => [BOM, body].concat().into(),
+            Self::LfToCrlf => text()?.replace("\r\n", "\n").into(),
+            Self::CrlfToLf => text()?.replace("\r\n", "\n").replace('\n', "\r\n").into(),
+            Self::Reserialised(layout) => layout.apply(text()?)?.into(),
+            Self::NewlineAdded => {
+                body.slice_ref(body.strip_suffix(b"\r\n").or(body.strip_suffix(b"\n"))?)
+            }
+            Self::NewlineRemoved => [body, &b"\n"[..]].concat().into(),
+        };
+        (original != body).then_some(original)
+    }
+
+    fn cause(self) -> Cause {
+        let (code, message) = match self {
+            Self::BomAdded => ("bom", "a byte order mark (BOM) was added to the body"),
+            Self::BomRemoved => ("bom", "the body's byte order mark (BOM) was removed"),
+            Self::LfToCrlf => {
+                ("line-endings", "the body's line endings were changed from LF to CRLF")
+            }
+            Self::CrlfToLf => {
+                ("line-endings", "the body's line endings were changed from CRLF to LF")
+            }
+            Self::NewlineAdded => ("newline-added", "a newline was added to the end of the body"),
+            Self::NewlineRemoved => {
+                ("newline-removed", "a newline was removed from the end of the body")
+            }
+            Self::Reserialised(Layout { name, .. }) => {
+                let message =
+                    format!("the JSON was re-serialised: it was signed {name}; keep the raw bytes");
+                return Cause::new("json-reserialised", message);
+            }
+        };
+        Cause::new(code, message)
+    }
+}

@@ -1,0 +1,197 @@
+//! Finds why a request fails, by undoing one usual mistake after another until it verifies.
+
+use std::time::{Duration, SystemTime};
+
+use anyhow::Result;
+use axum::body::Bytes;
+use base64::{Engine, engine::general_purpose::STANDARD_PAD_INDIFFERENT as BASE64};
+use clap::ValueEnum;
+use hookward::{Delivery, Head, Provider, Secret, Verifier, VerifyError};
+use sha2::{Digest, Sha256};
+
+use super::{Cause, Verdict, body};
+use crate::{input::Header, provider::Name};
+
+/// A request, and all that decides whether it verifies.
+#[derive(Clone)]
+pub(crate) struct Capture<'a> {
+    pub(crate) provider: Name,
+    pub(crate) secret: Secret,
+    pub(crate) url: Option<String>,
+    pub(crate) headers: &'a [Header],
+    pub(crate) body: Bytes,
+    pub(crate) now: SystemTime,
+}
+
+/// The mistakes, and the capture as it would be without them.
+type Guess<'a> = (Vec<Cause>, Capture<'a>);
+
+/// The outer error is a wrong setting, and the inner one a refusal.
+type Attempt = Result<Result<Delivery, VerifyError>>;
+
+impl<'a> Capture<'a> {
+    pub(crate) fn judge(&self, secret_text: &str) -> Result<Verdict> {
+        // A missing URL is a wrong call. An unusable secret is not yet: it may suit another provider.
+        let rules = self.provider.rules(self.url.as_deref())?;
+        let refusal = match self.verify_with(rules) {
+            Ok(Ok(delivery)) => return Ok(Verdict::Valid(delivery)),
+            Ok(Err(refusal)) => Ok(refusal),
+            Err(error) => Err(error),
+        };
+        let mut guesses = [(Vec::new(), self.clone())]
+            .into_iter()
+            .chain(
+                body::originals(&self.body)
+                    .map(|(causes, body)| (causes, Self { body, ..self.clone() })),
+            )
+            .chain(self.with_other_keys(secret_text))
+            .chain(self.with_other_urls());
+        let found = guesses.find(|(_, guess)| guess.signature_matches());
+        let found = found.or_else(|| self.with_other_provider());
+
+        // A stale request is refused before its signature is read, and that would hide a mismatch.
+        let refusal = match self.verify_at_any_time() {
+            Ok(Err(mismatch)) => Ok(mismatch),
+            _ => refusal,
+        };
+        Ok(match found {
+            Some((mut causes, guess)) => {
+                causes.extend(guess.clock_mistake());
+                let error =
+                    refusal.map_or_else(|error| error.to_string(), |error| error.to_string());
+                // The cause takes the place of the error's general advice.
+                let error = error.split(';').next().unwrap_or_default().to_owned();
+                Verdict::Invalid { error, causes, hint: None }
+            }
+            None => {
+                let refusal = refusal?;
+                Verdict::Invalid {
+                    error: refusal.to_string(),
+                    causes: Vec::new(),
+                    hint: self.hint(&refusal),
+                }
+            }
+        })
+    }
+
+    fn verify_with(&self, rules: Provider) -> Attempt {
+        let now = self.now;
+        let verifier = Verifier::new(rules, [self.secret.clone()])?.clock(move || now);
+        Ok(verifier.verify(self.headers, self.body.clone()))
+    }
+
+    fn verify_at_any_time(&self) -> Attempt {
+        self.verify_with(self.provider.rules(self.url.as_deref())?.tolerance(Duration::MAX))
+    }
+
+    fn signature_matches(&self) -> bool {
+        matches!(self.verify_at_any_time(), Ok(Ok(_)))
+    }
+
+    /// What is wrong with the time of a request whose signature matches.
+    fn clock_mistake(&self) -> Option<Cause> {
+        let rules = self.provider.rules(self.url.as_deref()).ok()?;
+        let (skew, direction, advice) = match self.verify_with(rules).ok()?.err()? {
+            VerifyError::Stale(skew) => {
+                (skew, "behind", "a clock is wrong, or the request is old (see verify --at)")
+            }
+            VerifyError::Early(skew) => (skew, "ahead of", "one of the two clocks is wrong"),
+            VerifyError::Milliseconds => {
+                let message =
+                    "the sender signed a timestamp in milliseconds, and must give seconds";
+                return Some(Cause::new("milliseconds", message));
+            }
+            _ => return None,
+        };
+        let seconds = skew.as_secs();
+        let message =
+            format!("clock skew: the signed time is {seconds} s {direction} ours; {advice}");
+        Some(Cause::new("clock-skew", message))
+    }
+
+    fn with_other_keys(&self, text: &str) -> impl Iterator<Item = Guess<'a>> {
+        let (bare, hash) = (text.strip_prefix("whsec_").unwrap_or(text), Sha256::digest(text));
+        let keys = [
+            ("the secret's text as it is", Some(text.into())),
+            ("the secret's text without whsec_", Some(bare.into())),
+            ("the secret's text with whsec_ before it", Some(format!("whsec_{bare}").into())),
+            ("the secret's text with a newline after it", Some(format!("{text}\n").into())),
+            ("the secret decoded from base64", BASE64.decode(bare).ok()),
+            ("the secret decoded from hex", const_hex::decode(bare).ok()),
+            ("the hex of the secret's SHA-256", Some(const_hex::encode(hash).into())),
+            ("the bytes of the secret's SHA-256", Some(hash.to_vec())),
+        ];
+        keys.into_iter().filter_map(|(how, key)| {
+            let message = format!(
+                "wrong key derivation: the sender's key is {how}, which is not what {} uses",
+                self.provider
+            );
+            let guess = Self { secret: Secret::from_bytes(key?), ..self.clone() };
+            Some((vec![Cause::new("key-derivation", message)], guess))
+        })
+    }
+
+    /// The ways in which a proxy, or a slip of the hand, changes the URL that Twilio called.
+    fn with_other_urls(&self) -> impl Iterator<Item = Guess<'a>> {
+        let mut urls = Vec::new();
+        if let (Name::Twilio, Some(url)) = (self.provider, &self.url)
+            && let Some((_, rest)) = url.split_once("://")
+            && let Some((host, target)) = rest.split_once('/')
+        {
+            let (path, query) = target.split_at(target.find('?').unwrap_or(target.len()));
+            let head = Head::new("", None, self.headers);
+            let hosts = [Some(host), head.header("x-forwarded-host"), head.header("host")];
+            let joint = if query.is_empty() { '?' } else { '&' };
+            let hash = const_hex::encode(Sha256::digest(&self.body));
+            for host in hosts.into_iter().flatten() {
+                for path in
+                    [path.trim_end_matches('/'), &format!("{}/", path.trim_end_matches('/'))]
+                {
+                    for query in [query, "", &format!("{query}{joint}bodySHA256={hash}")] {
+                        urls.extend(
+                            ["https", "http"]
+                                .map(|scheme| format!("{scheme}://{host}/{path}{query}")),
+                        );
+                    }
+                }
+            }
+        }
+        urls.into_iter().map(|url| {
+            let cause = Cause::new("url", format!("twilio signed another URL: {url}"));
+            (vec![cause], Self { url: Some(url), ..self.clone() })
+        })
+    }
+
+    fn with_other_provider(&self) -> Option<Guess<'a>> {
+        let as_provider = |provider| Self { provider, ..self.clone() };
+        let fitting = providers_where(|provider| as_provider(provider).signature_matches());
+        let message =
+            format!("another provider's headers: it verifies with --provider {}", either(&fitting));
+        Some((vec![Cause::new("other-provider", message)], as_provider(*fitting.first()?)))
+    }
+
+    /// What can be said when no guess is proved.
+    fn hint(&self, refusal: &VerifyError) -> Option<String> {
+        let head = Head::new("", None, self.headers);
+        let senders =
+            providers_where(|provider| head.header(provider.signature_header()).is_some());
+        match refusal {
+            VerifyError::Mismatch => Some(
+                "none of the usual mistakes fits, so the secret is another or the content changed"
+                    .into(),
+            ),
+            VerifyError::Missing(_) if !senders.is_empty() && !senders.contains(&self.provider) => {
+                Some(format!("it has the signature header of {}", either(&senders)))
+            }
+            _ => None,
+        }
+    }
+}
+
+fn providers_where(test: impl Fn(Name) -> bool) -> Vec<Name> {
+    Name::value_variants().iter().copied().filter(|provider| test(*provider)).collect()
+}
+
+fn either(providers: &[Name]) -> String {
+    providers.iter().map(Name::to_string).collect::<Vec<_>>().join(" or ")
+}
