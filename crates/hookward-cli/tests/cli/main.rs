@@ -1,0 +1,11 @@
+//! Runs the real binary against loopback sockets and SQLite files.
+#![allow(clippy::panic, clippy::unwrap_used, reason = "a test fails by panicking")]
+
+mod bad_input;
+mod check;
+mod inbox;
+mod listen;
+mod send;
+mod sign;
+mod support;
+mod verify;
