@@ -30,9 +30,6 @@ pub(crate) struct Answer {
 
 impl Client {
     pub(crate) fn new(target: &Uri, timeout: Duration) -> Self {
-        // It fails only if one is installed already.
-        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds far faster")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
         let config = Agent::config_builder()
             .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
             .proxy(Proxy::try_from_env().filter(|_| !url::is_loopback(target)))

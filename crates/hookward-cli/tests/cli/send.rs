@@ -84,9 +84,8 @@ fn posts_over_https_only_to_a_trusted_server() {
     let certify = || rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
     let (ours, other) = (certify(), certify());
     let key = ours.signing_key.serialize_der().try_into().unwrap();
-    #[allow(deprecated, reason = "as in the client")]
-    let ring = rustls::crypto::ring::default_provider();
-    let config = rustls::ServerConfig::builder_with_provider(ring.into());
+    let provider = rustls::crypto::aws_lc_rs::default_provider();
+    let config = rustls::ServerConfig::builder_with_provider(provider.into());
     let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
     let config =
         std::sync::Arc::new(config.with_single_cert(vec![ours.cert.der().clone()], key).unwrap());
