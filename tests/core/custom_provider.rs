@@ -1,0 +1,108 @@
+use base64::{Engine, prelude::BASE64_STANDARD};
+use hookward::{
+    Provider, Secret, SecretError, Verifier, VerifyError,
+    provider::{Field, TimeFormat},
+    scheme::{Encoding, Hmac, Key, KeyFormat, Material, Message, Scheme},
+    testing::Sender,
+};
+
+use crate::{NOW, at, hex, hmac_sha256};
+
+#[test]
+fn an_hmac_provider_takes_a_few_lines() {
+    let scheme = Hmac::sha256("{timestamp}|{header:acme-topic}|{body}!")
+        .prefix("s=")
+        .encoding(Encoding::Base64)
+        .key_format(KeyFormat::Hex);
+    let acme = Provider::new("acme", "Acme-Signature", scheme)
+        .timestamp(Field::header_entry("Acme-Signature", "at="), TimeFormat::Milliseconds)
+        .id(Field::body("meta.id"))
+        .event_type([Field::header("acme-topic")]);
+
+    let (key, body) = ([3; 16], r#"{"id":"decoy","meta":{"id":42}}"#);
+    let signature =
+        BASE64_STANDARD.encode(hmac_sha256(&key, format!("{NOW}123|paid|{body}!").as_bytes()));
+    let headers = |topic: &str| {
+        [
+            ("acme-signature", format!("s={signature}; at={NOW}123")),
+            ("acme-topic", topic.to_owned()),
+        ]
+    };
+    let verifier = Verifier::new(acme, [Secret::new(hex(&key))]).unwrap().clock(|| at(NOW));
+    let delivery = verifier.verify(&headers("paid"), body).unwrap();
+    assert_eq!(
+        (delivery.provider(), delivery.id(), delivery.event_type()),
+        ("acme", Some("42"), Some("paid"))
+    );
+    assert_eq!(verifier.verify(&headers("refunded"), body).unwrap_err(), VerifyError::Mismatch);
+}
+
+#[test]
+fn other_hashes_and_derivations_sign_and_verify() {
+    let reversed = KeyFormat::Custom(|text| Ok(text.bytes().rev().collect()));
+    for (scheme, hex_digits) in [(Hmac::sha512("{body}"), 128), (Hmac::sha1("{body}"), 40)] {
+        let signed = Sender::new(Provider::new("acme", "sig", scheme.clone()), Secret::new("cba"))
+            .unwrap()
+            .request("{}")
+            .sign();
+        assert_eq!(signed.header("sig").unwrap().len(), hex_digits);
+        let verifier = Verifier::new(
+            Provider::new("acme", "sig", scheme.key_format(reversed)),
+            [Secret::new("abc")],
+        )
+        .unwrap();
+        assert!(verifier.verify(&signed.headers, signed.body).is_ok());
+    }
+}
+
+#[test]
+fn a_description_that_cannot_be_safe_is_refused() {
+    let signing = |content| Provider::new("acme", "sig", Hmac::sha256(content));
+    for (provider, cause) in [
+        (signing("body"), "must include {body}"),
+        (signing("{time}.{body}"), "unknown part, {time}"),
+        (signing("{id}.{body}").id(Field::body("id")), "{id} is signed"),
+        (signing("{timestamp}.{body}"), "{timestamp} is signed"),
+        (Provider::doquill().id(Field::body("id")), "{id} is signed"),
+        (signing("{body}").keep_headers(["Cookie"]), "credentials"),
+        (signing("{body}").id(Field::header("Authorization")), "credentials"),
+    ] {
+        let message = Verifier::new(provider, [Secret::from_bytes("key")]).unwrap_err().to_string();
+        assert!(message.contains(cause), "{message}");
+    }
+}
+
+/// Not a safe scheme: just enough to show that the traits can be implemented from outside.
+struct Length;
+
+impl Scheme for Length {
+    fn key(&self, _: Material<'_>) -> Result<Box<dyn Key>, SecretError> {
+        Ok(Box::new(Self))
+    }
+
+    fn sign(&self, _: Material<'_>, message: &Message<'_>) -> Result<String, SecretError> {
+        Ok(format!("n={}", message.body.len()))
+    }
+}
+
+impl Key for Length {
+    fn verify(&self, message: &Message<'_>) -> Result<(), VerifyError> {
+        let length = message.body.len().to_string();
+        message
+            .signatures("n=")
+            .any(|entry| entry == length.as_bytes())
+            .then_some(())
+            .ok_or(VerifyError::Mismatch)
+    }
+}
+
+#[test]
+fn a_scheme_of_ones_own_plugs_in() {
+    let provider = Provider::new("length", "x-length", Length).id(Field::header("x-id"));
+    let sender = Sender::random(provider.clone());
+    let verifier = Verifier::new(provider, [sender.secret()]).unwrap();
+    let signed = sender.request("{}").sign().tampered();
+    assert!(verifier.verify(&signed.headers, "{}").is_ok());
+    assert!(verifier.verify(&[("x-length", "n=2")], "{}").is_ok());
+    assert!(verifier.verify(&signed.headers, signed.body).is_err());
+}

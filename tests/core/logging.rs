@@ -1,0 +1,100 @@
+use std::time::{Duration, SystemTime};
+
+use hookward::{Provider, testing::doquill};
+use hookward_tests::{logs, pair};
+
+use crate::deliver;
+
+#[tokio::test]
+async fn a_success_has_a_span_and_only_a_debug_line() {
+    logs::take();
+    let (sender, builder) = pair(Provider::doquill());
+    let (receiver, signed) =
+        (builder.build().unwrap(), sender.request(doquill::render_failed()).id("evt_1").sign());
+    for outcome in ["handled", "duplicate"] {
+        deliver(&receiver, &signed).await;
+        let log = logs::take();
+        let line = log.lines().find(|line| !line.contains("close")).unwrap();
+        for part in [
+            "DEBUG",
+            r#"provider="doquill""#,
+            r#"id="evt_1""#,
+            r#"type="render.failed""#,
+            &format!("outcome={outcome:?}"),
+        ] {
+            assert!(line.contains(part), "{part} is not in {line}");
+        }
+        assert!(!log.contains("WARN") && !log.contains("font"), "{log}");
+    }
+}
+
+#[tokio::test]
+async fn each_refusal_says_what_to_fix() {
+    logs::take();
+    let (sender, builder) = pair(Provider::doquill());
+    let now = SystemTime::now();
+    let receiver = builder.clock(move || now).build().unwrap();
+    let draft = || sender.request(doquill::render_succeeded());
+    let mut unsigned = draft().sign();
+    unsigned.headers.clear();
+    let milliseconds = now.duration_since(SystemTime::UNIX_EPOCH).unwrap().as_millis().to_string();
+
+    for (signed, outcome, cause) in [
+        (unsigned, "unsigned", "webhook-signature is missing"),
+        (draft().sign().tampered(), "bad_signature", "check the secret"),
+        (draft().at(now - Duration::from_secs(400)).sign(), "bad_timestamp", "400 s in the past"),
+        (draft().at(now + Duration::from_secs(400)).sign(), "bad_timestamp", "400 s in the future"),
+        (
+            draft().header("webhook-timestamp", &milliseconds).sign(),
+            "bad_timestamp",
+            "looks like milliseconds",
+        ),
+        (draft().header("content-encoding", "gzip").sign(), "encoded", "turn compression off"),
+        (sender.request(vec![b' '; (2 << 20) + 1]).sign(), "too_large", "raise its body_limit"),
+        (
+            sender.request(doquill::render_succeeded().replace("20480", r#""big""#)).sign(),
+            "handler_failed",
+            "data.size",
+        ),
+    ] {
+        deliver(&receiver, &signed).await;
+        let log = logs::take();
+        assert!(log.contains("WARN") && log.contains(outcome) && log.contains(cause), "{log}");
+        assert!(
+            !log.contains("v1,") && !log.contains("report.pdf") && !log.contains("big"),
+            "{log}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_senders_text_cannot_forge_a_line() {
+    logs::take();
+    let (sender, builder) = pair(Provider::stripe());
+    let signed = sender.request("{}").id("a\nFORGED\u{1b}[2J").event_type("b\nFORGED").sign();
+    deliver(&builder.build().unwrap(), &signed).await;
+    let log = logs::take();
+    assert!(
+        log.contains(r"a\nFORGED") && !log.contains("\nFORGED") && !log.contains('\u{1b}'),
+        "{log}"
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_flood_of_refusals_writes_few_lines_and_hides_no_other_trouble() {
+    logs::take();
+    let (sender, builder) = pair(Provider::doquill());
+    let (receiver, forged) = (builder.build().unwrap(), sender.request("{}").sign().tampered());
+    for _ in 0..500 {
+        deliver(&receiver, &forged).await;
+    }
+    assert_eq!(logs::take().matches("WARN").count(), 20);
+    deliver(&receiver, &sender.request("{}").stale().sign()).await;
+    assert!(logs::take().contains("WARN"));
+
+    tokio::time::advance(Duration::from_secs(10)).await;
+    deliver(&receiver, &forged).await;
+    assert!(logs::take().contains("suppressed=480"));
+    deliver(&receiver, &forged).await;
+    assert!(!logs::take().contains("suppressed"));
+}

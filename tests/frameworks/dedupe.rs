@@ -1,0 +1,141 @@
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use hookward::{Provider, Receiver, dedupe::MemoryStore, testing::SignedRequest};
+use hookward_tests::{client::Client, eventually, pair};
+use tokio::time::sleep;
+
+use crate::stack::{Server, Stack, Step};
+
+crate::on_every_stack!(
+    of_many_at_once_one_is_handled,
+    an_overlapping_repeat_gets_503_and_its_retry_runs,
+    a_handler_survives_a_hang_up,
+    shutdown_waits_for_a_handler_whose_sender_hung_up,
+    a_forgery_cannot_poison_an_id,
+    two_endpoints_on_one_store_both_run,
+    a_forgotten_id_is_handled_again,
+    without_an_id_nothing_is_dropped,
+);
+
+async fn of_many_at_once_one_is_handled(stack: Stack) {
+    let (sender, builder) = pair(Provider::doquill());
+    let server = stack.serve(builder, &[]).await;
+    let signed = sender.request("{}").sign();
+    let statuses = join_all((0..32).map(|_| server.client.status("/hook", &signed))).await;
+    assert!(
+        statuses.contains(&200) && statuses.iter().all(|status| [200, 503].contains(status)),
+        "{statuses:?}"
+    );
+    let repeat = server.client.post("/hook", &signed).await;
+    assert_eq!((repeat.status, repeat.body.len(), server.handler.started().len()), (200, 0, 1));
+}
+
+async fn an_overlapping_repeat_gets_503_and_its_retry_runs(stack: Stack) {
+    let (sender, builder) = pair(Provider::doquill());
+    let server = stack.serve(builder, &[Step::WaitThen(500)]).await;
+    let signed = sender.request("{}").sign();
+    let (first, second) = tokio::join!(server.client.status("/hook", &signed), async {
+        server.handler.until_started(1).await;
+        let answer = server.client.post("/hook", &signed).await;
+        server.handler.let_one_go();
+        answer
+    });
+    assert_eq!(
+        (first, second.status, &second.body[..]),
+        (500, 503, &b"webhook not taken now, retry later"[..])
+    );
+    assert_eq!(second.headers["retry-after"], "10");
+    assert_eq!(server.client.status("/hook", &signed).await, 200);
+    assert_eq!(server.handler.finished(), 2);
+}
+
+async fn hang_up_mid_handler(server: &Server, signed: &SignedRequest, resets: bool) {
+    let client = Client { resets, ..server.client };
+    tokio::select! {
+        status = client.status("/hook", signed) => panic!("answered {status}"),
+        () = server.handler.until_started(1) => {}
+    }
+    // Time for the server to notice, and to drop the request's future.
+    sleep(Duration::from_millis(200)).await;
+}
+
+async fn a_handler_survives_a_hang_up(stack: Stack) {
+    for resets in [false, true] {
+        let (sender, builder) = pair(Provider::doquill());
+        let server = stack.serve(builder, &[Step::WaitThen(200)]).await;
+        let signed = sender.request("{}").sign();
+        hang_up_mid_handler(&server, &signed, resets).await;
+        assert_eq!(server.client.status("/hook", &signed).await, 503);
+        server.handler.let_one_go();
+        eventually("the success is recorded", async || {
+            server.client.status("/hook", &signed).await == 200
+        })
+        .await;
+        assert_eq!((server.handler.started().len(), server.handler.finished()), (1, 1));
+    }
+}
+
+async fn shutdown_waits_for_a_handler_whose_sender_hung_up(stack: Stack) {
+    let (sender, builder) = pair(Provider::doquill());
+    let mut server = stack.serve(builder, &[Step::WaitThen(200)]).await;
+    hang_up_mid_handler(&server, &sender.request("{}").sign(), true).await;
+    let (stop, task) = server.running.take().unwrap();
+    drop(stop);
+    sleep(Duration::from_millis(200)).await;
+    assert_eq!(server.client.status("/hook", &sender.request("{}").sign()).await, 503);
+    sleep(Duration::from_millis(200)).await;
+    assert!(!task.is_finished());
+    server.handler.let_one_go();
+    task.await.unwrap();
+    assert_eq!(server.handler.finished(), 1);
+}
+
+async fn a_forgery_cannot_poison_an_id(stack: Stack) {
+    let (sender, builder) = pair(Provider::davi());
+    let server = stack.serve(builder, &[]).await;
+    let real = sender.request("{}").id("A").sign();
+    assert_eq!(server.client.status("/hook", &real.clone().tampered()).await, 401);
+    assert_eq!(server.client.status("/hook", &real).await, 200);
+    assert_eq!(server.handler.started()[0].id(), Some("A"));
+}
+
+async fn two_endpoints_on_one_store_both_run(stack: Stack) {
+    let (sender, store) = (pair(Provider::doquill()).0, MemoryStore::new(100, Duration::ZERO));
+    let signed = sender.request("{}").sign();
+    for (endpoint, runs) in [("first", 1), ("second", 1), ("first", 0)] {
+        let builder = Receiver::builder(Provider::doquill())
+            .secret(sender.secret())
+            .dedupe(store.clone(), endpoint);
+        let server = stack.serve(builder, &[]).await;
+        assert_eq!(
+            (server.client.status("/hook", &signed).await, server.handler.finished()),
+            (200, runs)
+        );
+    }
+}
+
+async fn a_forgotten_id_is_handled_again(stack: Stack) {
+    let (sender, builder) = pair(Provider::doquill());
+    let server = stack.serve(builder, &[]).await;
+    let signed = sender.request("{}").id("A").sign();
+    for (forgotten, runs) in [("A", 1), ("B", 1), ("A", 2)] {
+        server.receiver.forget(forgotten).await.unwrap();
+        assert_eq!(
+            (server.client.status("/hook", &signed).await, server.handler.finished()),
+            (200, runs)
+        );
+    }
+}
+
+async fn without_an_id_nothing_is_dropped(stack: Stack) {
+    let (sender, builder) = pair(Provider::davi());
+    let server = stack.serve(builder, &[]).await;
+    let mut absent = sender.request("{}").sign();
+    absent.headers.retain(|(name, _)| name != "x-webhook-delivery");
+    let empty = sender.request("{}").id("").sign();
+    for signed in [&absent, &absent, &empty, &empty] {
+        assert_eq!(server.client.status("/hook", signed).await, 200);
+    }
+    assert_eq!(server.handler.finished(), 4);
+}

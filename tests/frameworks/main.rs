@@ -1,0 +1,9 @@
+//! One table of cases, through axum and actix-web, over HTTP/1.1 and HTTP/2 on real sockets.
+
+mod bodies;
+mod dedupe;
+mod mounting;
+mod providers;
+mod replies;
+mod stack;
+mod tenants;
