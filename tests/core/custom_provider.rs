@@ -2,7 +2,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use hookward::{
     Provider, Secret, SecretError, Verifier, VerifyError,
     provider::{Field, TimeFormat},
-    scheme::{Encoding, Hmac, Key, KeyFormat, Material, Message, Scheme},
+    scheme::{Encoding, Hmac, KeyFormat, Material, Message, Scheme, SignatureKey},
     testing::Sender,
 };
 
@@ -64,6 +64,9 @@ fn a_description_that_cannot_be_safe_is_refused() {
         (signing("{id}.{body}").id(Field::body("id")), "{id} is signed"),
         (signing("{timestamp}.{body}"), "{timestamp} is signed"),
         (Provider::doquill().id(Field::body("id")), "{id} is signed"),
+        (signing("{body}").timestamp(Field::header("t"), TimeFormat::Seconds), "is not signed"),
+        (Provider::github().tolerance(std::time::Duration::ZERO), "no timestamp"),
+        (Provider::discord_events().tolerance(std::time::Duration::ZERO), "no timestamp"),
         (signing("{body}").keep_headers(["Cookie"]), "credentials"),
         (signing("{body}").id(Field::header("Authorization")), "credentials"),
     ] {
@@ -76,7 +79,7 @@ fn a_description_that_cannot_be_safe_is_refused() {
 struct Length;
 
 impl Scheme for Length {
-    fn key(&self, _: Material<'_>) -> Result<Box<dyn Key>, SecretError> {
+    fn key(&self, _: Material<'_>) -> Result<Box<dyn SignatureKey>, SecretError> {
         Ok(Box::new(Self))
     }
 
@@ -85,7 +88,7 @@ impl Scheme for Length {
     }
 }
 
-impl Key for Length {
+impl SignatureKey for Length {
     fn verify(&self, message: &Message<'_>) -> Result<(), VerifyError> {
         let length = message.body.len().to_string();
         message

@@ -254,3 +254,10 @@ fn deep_nesting_is_refused_where_it_is_read_and_harmless_where_it_is_not() {
     );
     assert!(matches!(delivery(nested(500_000)).parse(), Ok(Event::Unknown(_))));
 }
+
+#[test]
+fn another_providers_event_is_not_read_as_an_unknown_doquill_one() {
+    let read = |provider| delivery_as(provider, doquill::ping(), &[]).parse::<Event>();
+    assert!(read(Provider::standard()).is_ok());
+    assert!(read(Provider::stripe()).unwrap_err().to_string().contains("name its type"));
+}

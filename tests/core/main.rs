@@ -1,5 +1,6 @@
 //! The core through its public API, with no sockets.
 
+mod budget;
 mod custom_provider;
 mod events;
 mod logging;

@@ -1,5 +1,5 @@
 use hookward::{
-    Head, Verifier,
+    Head, Provider, Verifier,
     testing::{Sender, SignedRequest},
 };
 use hookward_tests::{TWILIO_URL, providers};
@@ -13,7 +13,10 @@ fn random_body(random: &mut fastrand::Rng, provider: &str) -> Vec<u8> {
         ("linear", _) | (_, 0) => serde_json::json!({ "text": text }).to_string().into(),
         // Twilio signs a form's fields and not its bytes, so its forms here have only one spelling.
         ("twilio", _) | (_, 1) => format!("a={word}").into(),
-        _ => (0..random.usize(..300)).map(|_| random.u8(..)).collect(),
+        // Nothing stands between Discord's timestamp and body, so the body cannot start with a digit.
+        _ => {
+            (0..random.usize(..300)).map(|_| random.u8(..)).skip_while(u8::is_ascii_digit).collect()
+        }
     }
 }
 
@@ -93,5 +96,43 @@ fn every_character_of_a_signature_counts() {
                 "{provider:?}: {headers:?}"
             );
         }
+    }
+}
+
+#[test]
+fn the_signed_bytes_cannot_be_cut_at_other_places() {
+    let body = format!(r#"{{"id":"1","note":"a.{NOW}.type=paid&x=","n":{NOW}.5}}"#);
+    for (provider, joint, headers) in [
+        (Provider::doquill(), ".", &["webhook-id", "webhook-timestamp"][..]),
+        (Provider::discord_interactions(), "", &["x-signature-timestamp"]),
+    ] {
+        let sender = Sender::random(provider.clone());
+        let verifier = Verifier::new(provider, [sender.secret()]).unwrap().clock(|| at(NOW));
+        let signed = sender.request(body.clone()).at(at(NOW - 1)).sign();
+        let fields = headers.iter().map(|name| signed.header(name).unwrap());
+        let content = Vec::from_iter(fields.chain([&*body])).join(joint);
+
+        let cuts = Vec::from_iter(content.match_indices(joint).map(|(position, _)| position));
+        let mut accepted = Vec::new();
+        for (&first, &second) in
+            cuts.iter().flat_map(|first| cuts.iter().map(move |second| (first, second)))
+        {
+            let parts = match headers.len() {
+                1 if first == second => vec![&content[..first]],
+                2 if first < second => vec![&content[..first], &content[first + 1..second]],
+                _ => continue,
+            };
+            let mut lines = Vec::from_iter(headers.iter().copied().zip(parts));
+            lines.extend(signed.headers.iter().map(|(name, value)| (&**name, &**value)));
+            accepted.extend(verifier.verify(&lines, content[second + joint.len()..].to_owned()));
+        }
+        assert_eq!(Vec::from_iter(accepted.iter().map(|delivery| delivery.body())), [&body]);
+    }
+
+    let sender = Sender::random(Provider::doquill());
+    let verifier = Verifier::new(Provider::doquill(), [sender.secret()]).unwrap();
+    for (id, body) in [("evt.1790000000.1", "{}"), ("1790000000.v1.123456789.abcdefghijk", "a=1")] {
+        let signed = sender.request(body).id(id).sign();
+        assert!(verifier.verify(&signed.headers, body).is_ok(), "{id}");
     }
 }

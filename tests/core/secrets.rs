@@ -51,6 +51,9 @@ fn text_is_trimmed_and_bytes_are_exact() {
     let verifier = Verifier::new(Provider::davi(), [Secret::new(" it's one secret\r\n")]).unwrap();
     assert!(verifier.verify(&signed.headers, signed.body).is_ok());
 
+    for text in ["VALID_SECRET", "$OTHER", "$my_SECRET", "'half quoted"] {
+        assert!(Verifier::new(Provider::davi(), [Secret::new(text)]).is_ok(), "{text}");
+    }
     assert!(has_key(Provider::doquill(), Secret::from_bytes(" key\n"), b" key\n"));
     assert!(!has_key(Provider::doquill(), Secret::from_bytes(" key\n"), b"key"));
 }
@@ -63,6 +66,9 @@ fn an_unusable_secret_is_named_with_its_cause_and_not_its_value() {
         (" \r\n".into(), SecretError::Empty),
         ("whsec_".into(), SecretError::Empty),
         ("ChangeMe".into(), SecretError::Placeholder),
+        ("whsec_changeme".into(), SecretError::Placeholder),
+        ("${MY_SECRET}".into(), SecretError::Placeholder),
+        ("DOQUILL_WEBHOOK_SECRET".into(), SecretError::Placeholder),
         (format!("\"whsec_{long}\""), SecretError::Quoted),
         (format!("'whsec_{long}'\n"), SecretError::Quoted),
         (format!("whsec_{long}\nwhsec_{long}"), SecretError::SeveralLines),

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use hookward::{Provider, Receiver, dedupe::MemoryStore, testing::doquill};
+use hookward::{Provider, Receiver, Tenant, dedupe::MemoryStore, testing::doquill};
 use hookward_tests::pair;
 
 use crate::{NOW, at, deliver};
@@ -31,4 +31,18 @@ async fn a_receiver_uses_the_clock_that_it_is_given() {
     let receiver = builder.clock(|| at(NOW)).build().unwrap();
     assert_eq!(deliver(&receiver, &sender.request(doquill::ping()).at(at(NOW)).sign()).await, 200);
     assert_eq!(deliver(&receiver, &sender.request(doquill::ping()).sign()).await, 401);
+}
+
+#[tokio::test]
+async fn moving_from_fixed_secrets_to_a_lookup_forgets_no_id() {
+    let (sender, fixed) = pair(Provider::doquill());
+    let tenant = Tenant::sole([sender.secret()]);
+    let lookup = Receiver::builder(Provider::doquill())
+        .secret_lookup(move |_| std::future::ready(Ok(Some(tenant.clone()))));
+    let store = MemoryStore::new(10, Duration::ZERO);
+    // The second body would get 500 if it reached the handler.
+    for (builder, body) in [(fixed, doquill::ping()), (lookup, "{}".into())] {
+        let receiver = builder.dedupe(store.clone(), "test").build().unwrap();
+        assert_eq!(deliver(&receiver, &sender.request(body).id("A").sign()).await, 200);
+    }
 }

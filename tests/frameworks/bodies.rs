@@ -15,7 +15,7 @@ crate::on_every_stack!(
     an_encoded_body_gets_415,
     a_stalled_body_gets_503,
     a_stale_or_unsigned_request_is_refused_unread,
-    stalled_large_bodies_leave_room_for_small_ones,
+    a_stalled_large_body_makes_way_for_a_small_one,
 );
 
 fn with_chunks(path: &str, signed: &SignedRequest, size: usize, stalls: bool) -> Request<Body> {
@@ -127,13 +127,14 @@ async fn a_stale_or_unsigned_request_is_refused_unread(stack: Stack) {
     }
 }
 
-async fn stalled_large_bodies_leave_room_for_small_ones(stack: Stack) {
+async fn a_stalled_large_body_makes_way_for_a_small_one(stack: Stack) {
     let (sender, builder) = pair(Provider::doquill().body_limit(400_000));
     let server = stack.serve(builder.buffer_limit(400_000), &[]).await;
     let client = server.client;
-    let send = async |length| {
-        let request =
+    let send = async |length: usize| {
+        let mut request =
             with_chunks("/hook", &sender.request(vec![b' '; length]).sign(), 20_000, false);
+        request.headers_mut().insert("content-length", length.into());
         client.send(request).await.map_or(503, |answer| answer.status)
     };
     let large = sender.request(vec![b' '; 399_999]).sign();
@@ -141,8 +142,8 @@ async fn stalled_large_bodies_leave_room_for_small_ones(stack: Stack) {
     stalled.spawn(client.send(with_chunks("/hook", &large, 400_000, true)));
     tokio::time::sleep(Duration::from_millis(500)).await;
 
-    eventually("the stalled body fills the buffer", async || send(70_000).await == 503).await;
-    assert_eq!(send(30_000).await, 200);
-    drop(stalled);
-    eventually("the hang-up frees the buffer", async || send(400_000).await == 200).await;
+    eventually("the stalled body fills the buffer", async || send(200_000).await == 503).await;
+    assert_eq!(send(60_000).await, 200);
+    assert_eq!(stalled.join_next().await.unwrap().unwrap().unwrap().status, 503);
+    assert_eq!(send(400_000).await, 200);
 }

@@ -98,17 +98,26 @@ async fn actix_takes_the_middleware_on_an_app_scope_resource_or_route() {
 
 #[actix_web::test]
 async fn an_error_from_inner_actix_middleware_releases_the_id_and_is_not_final() {
+    /// Its `status_code` says 500, and its response 400.
+    #[derive(Debug)]
+    struct Sly;
+    impl std::fmt::Display for Sly {
+        fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            f.write_str("sly")
+        }
+    }
+    impl actix_web::ResponseError for Sly {
+        fn error_response(&self) -> actix_web::HttpResponse {
+            actix_web::HttpResponse::BadRequest().finish()
+        }
+    }
     static CALLS: AtomicU32 = AtomicU32::new(0);
     let (sender, builder) = pair(Provider::davi());
     let app = App::new()
         .wrap_fn(|request, inner| {
             let response = inner.call(request);
             CALLS.fetch_add(1, Relaxed);
-            async {
-                response.await.and(Err::<actix_web::dev::ServiceResponse, _>(
-                    actix_web::error::ErrorForbidden("no"),
-                ))
-            }
+            async { response.await.and(Err::<actix_web::dev::ServiceResponse, _>(Sly.into())) }
         })
         .wrap(Webhook::new(builder.build().unwrap()));
     let app = actix_web::test::init_service(app).await;
@@ -118,4 +127,17 @@ async fn an_error_from_inner_actix_middleware_releases_the_id_and_is_not_final()
         assert_eq!(error.error_response().status(), 500);
     }
     assert_eq!(CALLS.load(Relaxed), 2);
+}
+
+#[tokio::test]
+async fn a_nested_axum_route_is_verified_by_its_whole_path() {
+    use tower::ServiceExt;
+    let sender = Sender::random(Provider::twilio("https://example.com/phone/sms"));
+    let receiver = hookward::Receiver::builder(Provider::twilio("https://example.com"))
+        .secret(sender.secret());
+    let inner = Router::new()
+        .route("/sms", post(async || {}))
+        .route_layer(WebhookLayer::new(receiver.build().unwrap()));
+    let request = sender.request("a=1").sign().to_http::<axum::body::Body>("/phone/sms");
+    assert_eq!(Router::new().nest("/phone", inner).oneshot(request).await.unwrap().status(), 200);
 }

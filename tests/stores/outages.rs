@@ -165,3 +165,27 @@ async fn postgres_inbox_and_its_worker() {
     eventually("the worker resumes", async || store.count(None, State::Done).await.unwrap() == 1)
         .await;
 }
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL; tests/run runs it"]
+async fn what_postgres_acknowledged_survives_its_crash_though_sessions_commit_asynchronously() {
+    let server = Postgres::start();
+    let pool = server.pool().await;
+    let store = PgStore::open(pool.clone()).await.unwrap();
+    for setting in
+        ["ALTER SYSTEM SET synchronous_commit = off", "ALTER SYSTEM SET wal_writer_delay = '10s'"]
+    {
+        sqlx::raw_sql(setting).execute(&pool).await.unwrap();
+    }
+    server.crash();
+    server.resume();
+
+    let (inbox, (sender, builder)) = (Inbox::new(store.clone(), "test"), pair(Provider::doquill()));
+    let receiver = builder.build().unwrap();
+    for _ in 0..5 {
+        assert_eq!(deliver(&receiver, &inbox, &sender.request("{}").sign()).await, 200);
+    }
+    server.crash();
+    server.resume();
+    assert_eq!(store.count(None, State::Pending).await.unwrap(), 5);
+}

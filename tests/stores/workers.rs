@@ -30,6 +30,7 @@ crate::on_both_databases!(
     concurrency_is_bounded,
     a_long_handler_keeps_its_lease,
     a_crashed_workers_delivery_is_recovered_unless_out_of_attempts,
+    a_claim_that_fails_for_its_size_is_made_smaller,
     a_transactions_writes_happen_exactly_once,
     a_lost_lease_rolls_the_transaction_back,
     shutdown_finishes_what_it_can_and_refunds_the_rest,
@@ -227,21 +228,34 @@ async fn a_long_handler_keeps_its_lease(database: Database<impl Store>) {
 async fn a_crashed_workers_delivery_is_recovered_unless_out_of_attempts(
     database: Database<impl Store>,
 ) {
-    database.deliver("poison").await;
-    InboxStore::claim(&database.store, "test", Token(1), Duration::ZERO, 9).await.unwrap();
-    database.deliver("A").await;
-    InboxStore::claim(&database.store, "test", Token(2), MOMENT * 300, 9).await.unwrap();
+    for id in ["poison", "A"] {
+        database.deliver(id).await;
+    }
+    database.pool.execute("UPDATE hookward_inbox SET attempts = 1 WHERE id = 'poison'").await;
+    InboxStore::claim(&database.store, "test", Token(1), MOMENT * 300, 9).await.unwrap();
 
-    let gated = Gated::new();
+    let (gated, hour) = (Gated::new(), Duration::from_hours(1));
     gated.let_go(2);
-    let _worker = start(gated.worker(&database.inbox).max_attempts(2));
-    assert_eq!(database.until("A", State::Done).await.attempts, 2);
+    let _worker = start(gated.worker(&database.inbox).max_attempts(2).backoff(hour, hour));
     let poison = database.until("poison", State::Dead).await;
-    assert!(
-        poison.attempts == 2
-            && poison.last_error.unwrap().contains("worker died")
-            && gated.calls() == 1
-    );
+    assert!(poison.attempts == 2 && poison.last_error.unwrap().contains("worker died"));
+    let waiting = database.until("A", State::Pending).await;
+    assert!(waiting.due_at > SystemTime::now() + hour / 2 && gated.calls() == 0, "it backs off");
+    database.pool.execute("UPDATE hookward_inbox SET due_at = 0 WHERE id = 'A'").await;
+    assert_eq!(database.until("A", State::Done).await.attempts, 2);
+}
+
+async fn a_claim_that_fails_for_its_size_is_made_smaller(database: Database<impl Store>) {
+    for id in 0..8 {
+        database.deliver(&id.to_string()).await;
+    }
+    database.pool.execute("CREATE UNIQUE INDEX one_at_a_time ON hookward_inbox (token)").await;
+    let _worker =
+        start(Worker::new(database.inbox.clone(), async |_: Event| Ok(())).lease(MOMENT * 800));
+    eventually("all are done", async || {
+        database.store.count(None, State::Done).await.unwrap() == 8
+    })
+    .await;
 }
 
 async fn a_transactions_writes_happen_exactly_once<S: Store>(database: Database<S>) {

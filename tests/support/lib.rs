@@ -37,3 +37,22 @@ pub fn pair(provider: Provider) -> (Sender, ReceiverBuilder) {
     let builder = Receiver::builder(provider).secret(sender.secret());
     (sender, builder)
 }
+
+/// Compiles the Rust blocks of the README and the manual.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../../README.md")]
+    mod readme {}
+    #[doc = include_str!("../../docs/events.md")]
+    mod events {}
+    #[doc = include_str!("../../docs/going-live.md")]
+    mod going_live {}
+    #[doc = include_str!("../../docs/inline-or-inbox.md")]
+    mod inline_or_inbox {}
+    #[doc = include_str!("../../docs/providers.md")]
+    mod providers {}
+    #[doc = include_str!("../../docs/secrets.md")]
+    mod secrets {}
+    #[doc = include_str!("../../docs/testing.md")]
+    mod testing {}
+}

@@ -64,7 +64,7 @@ async fn stays_small_and_in_service(name: &str) {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs Linux and 8,192 open files; tests/run runs it"]
+#[ignore = "needs Linux and 16,384 open files; tests/run runs it"]
 async fn two_thousand_stalled_bodies_get_503_and_small_deliveries_200() {
     tokio::join!(
         stays_small_and_in_service("axum-receiver"),
@@ -103,5 +103,34 @@ async fn oversized_headers_are_refused() {
             doquill_sender().request(doquill::ping()).header("x-padding", &"x".repeat(size)).sign();
         let answer = template.client().send(signed.to_http(DOQUILL)).await;
         assert_eq!(answer.is_ok_and(|answer| answer.status == 200), is_taken);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs 16,384 open files; tests/run runs it"]
+async fn clients_that_keep_every_connection_alive_lock_nobody_out() {
+    let template = Template::start("axum-receiver", &[]).await;
+    let keep_alive = async |stream: &mut TcpStream| {
+        let _ = stream.write_all(b"GET / HTTP/1.1\r\nhost: a\r\n\r\n").await;
+        let _ = stream.read(&mut [0; 512]).await;
+    };
+    let mut streams = Vec::new();
+    for _ in 0..4096 {
+        let mut stream = TcpStream::connect(template.address).await.unwrap();
+        keep_alive(&mut stream).await;
+        streams.push(stream);
+    }
+    let holding = async {
+        for _ in 0..30 {
+            for stream in &mut streams {
+                keep_alive(stream).await;
+            }
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+    };
+    let signed = doquill_sender().request(doquill::ping()).sign();
+    tokio::select! {
+        status = template.client().status(DOQUILL, &signed) => assert_eq!(status, 200),
+        () = holding => panic!("the delivery was never served"),
     }
 }

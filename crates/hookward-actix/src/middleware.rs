@@ -4,7 +4,7 @@ use std::{
 };
 
 use actix_web::{
-    Error, HttpMessage,
+    Error, HttpMessage, HttpResponse,
     body::EitherBody,
     dev::{Extensions, Service, ServiceRequest, ServiceResponse, Transform, forward_ready},
     error::InternalError,
@@ -78,9 +78,12 @@ where
             // The router panics if a clone of the request is held here, so a handler that is lost
             // with the request has to be answered for through an error.
             let answer = claimed.run(|delivery| async move {
-                Answer(inner.call(with_delivery(request, delivery)).await)
+                Answer::new(inner.call(with_delivery(request, delivery)).await)
             });
-            answer.await.map_err(as_error)?.0.map(ServiceResponse::map_into_left_body)
+            match answer.await.map_err(as_error)?.0 {
+                Ok(response) => Ok(response.map_into_left_body()),
+                Err((error, response)) => Err(InternalError::from_response(error, response).into()),
+            }
         };
         Self::Future::new(Box::pin(receiving), |rest| drop(actix_web::rt::spawn(rest)))
     }
@@ -108,17 +111,24 @@ fn lift<C: 'static>(request: &ServiceRequest, limits: &mut Extensions, config: C
     }
 }
 
-struct Answer<B>(Result<ServiceResponse<B>, Error>);
+/// An error is rendered at once, because its `status_code` need not be the status that it sends.
+struct Answer<B>(Result<ServiceResponse<B>, (Error, HttpResponse)>);
+
+impl<B> Answer<B> {
+    fn new(result: Result<ServiceResponse<B>, Error>) -> Self {
+        Self(result.map_err(|error| {
+            let response = error.error_response();
+            (error, response)
+        }))
+    }
+}
 
 impl<B> Response for Answer<B> {
     fn status(&self) -> Option<u16> {
         Some(
             self.0
                 .as_ref()
-                .map_or_else(
-                    |error| error.as_response_error().status_code(),
-                    ServiceResponse::status,
-                )
+                .map_or_else(|(_, response)| response.status(), ServiceResponse::status)
                 .as_u16(),
         )
     }
@@ -127,7 +137,7 @@ impl<B> Response for Answer<B> {
         let Ok(status) = status.try_into() else { return };
         match &mut self.0 {
             Ok(response) => *response.response_mut().status_mut() = status,
-            Err(error) => *error = InternalError::new(error.to_string(), status).into(),
+            Err((_, response)) => *response.status_mut() = status,
         }
     }
 }

@@ -1,4 +1,4 @@
-use axum_core::{extract::FromRequestParts, response::Response};
+use axum::{extract::FromRequestParts, response::Response};
 use hookward::{Delivery, FromDelivery, ParseError, adapter, doquill};
 use http::request::Parts;
 

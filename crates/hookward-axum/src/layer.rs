@@ -1,6 +1,6 @@
 use std::task::{Context, Poll};
 
-use axum_core::{
+use axum::{
     body::Body,
     extract::{DefaultBodyLimit, Request},
     response::{IntoResponse, Response},

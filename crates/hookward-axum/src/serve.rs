@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use axum_core::{extract::Request, response::Response};
+use axum::{extract::Request, response::Response};
 use hyper::{
     body::Incoming,
     service::{Service as _, service_fn},
@@ -20,8 +20,8 @@ use hyper_util::{
 };
 use tokio::{
     net::{TcpListener, TcpStream},
-    sync::{Semaphore, watch},
-    time::{Instant, interval_at, sleep},
+    sync::{Notify, Semaphore, watch},
+    time::{Instant, interval_at, sleep, timeout},
 };
 use tower_service::Service;
 
@@ -30,14 +30,16 @@ const MAX_STREAMS: u32 = 128;
 /// Bounds a request's head, and what a connection buffers of its body.
 const READ_BUFFER: u32 = 64 << 10;
 const IDLE_CHECK: Duration = Duration::from_secs(5);
+const CROWDED_WAIT: Duration = Duration::from_millis(5);
 const CLOSING_TIME: Duration = Duration::from_secs(1);
 
 /// Serves HTTP/1.1 and HTTP/2 until `shutdown` completes and the requests under way are answered.
 ///
 /// Use it in place of `axum::serve`, which lets a client hold a connection for ever by never
 /// finishing its headers. This closes a connection that has had no request for 10 to 15 s, and
-/// takes at most 4,096 connections, 128 streams on each, and 64 KiB of headers.
-/// A response that streams for longer than that is cut off.
+/// takes at most 4,096 connections, 128 streams on each, and 64 KiB of headers. When all
+/// connections are taken, the oldest is asked to close.
+/// A response that streams for over 10 s is cut off.
 pub async fn serve<S>(listener: TcpListener, app: S, shutdown: impl Future<Output = ()>)
 where
     S: Service<Request<Incoming>, Response = Response, Error = Infallible, Future: Send>
@@ -47,11 +49,24 @@ where
 {
     let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS as usize));
     let (stop, stopping) = watch::channel(());
+    let make_room = Arc::new(Notify::new());
     let accepting = async {
-        while let Ok(slot) = slots.clone().acquire_owned().await {
+        loop {
+            // Without this, clients that only keep their connections alive could hold every slot.
+            let Ok(Ok(slot)) = timeout(CROWDED_WAIT, slots.clone().acquire_owned()).await else {
+                make_room.notify_one();
+                continue;
+            };
             match listener.accept().await {
                 Ok((stream, _)) => {
-                    let connection = serve_connection(stream, app.clone(), stopping.clone());
+                    let (mut stopping, make_room) = (stopping.clone(), make_room.clone());
+                    let close = async move {
+                        tokio::select! {
+                            _ = stopping.changed() => {}
+                            () = make_room.notified() => {}
+                        }
+                    };
+                    let connection = serve_connection(stream, app.clone(), close);
                     tokio::spawn(async move {
                         connection.await;
                         drop(slot);
@@ -73,7 +88,7 @@ where
     drop(slots.acquire_many(MAX_CONNECTIONS).await);
 }
 
-async fn serve_connection<S>(stream: TcpStream, app: S, mut stopping: watch::Receiver<()>)
+async fn serve_connection<S>(stream: TcpStream, app: S, close: impl Future<Output = ()>)
 where
     S: Service<Request<Incoming>, Response = Response, Error = Infallible, Future: Send>
         + Clone
@@ -115,13 +130,13 @@ where
     tokio::select! {
         biased;
         _ = connection.as_mut() => return,
-        _ = stopping.changed() => {}
+        () = close => {}
         () = idle => {}
     }
     connection.as_mut().graceful_shutdown();
     let mut was_busy = true;
     while std::mem::replace(&mut was_busy, is_busy()) {
-        if tokio::time::timeout(CLOSING_TIME, connection.as_mut()).await.is_ok() {
+        if timeout(CLOSING_TIME, connection.as_mut()).await.is_ok() {
             return;
         }
     }

@@ -4,7 +4,7 @@ use std::{
     task::{Context, Poll},
 };
 
-use axum_core::{extract::Request, response::Response};
+use axum::{extract::Request, response::Response};
 use bytes::Bytes;
 use hookward::{
     BoxError, Receiver,

@@ -1,6 +1,6 @@
 use std::{pin::pin, task::Poll};
 
-use axum_core::{body::Body, response::Response};
+use axum::{body::Body, extract::OriginalUri, response::Response};
 use bytes::Bytes;
 use hookward::{
     BoxError, Head, Receiver,
@@ -16,7 +16,9 @@ pub(crate) async fn verify<'a, B>(
 where
     B: http_body::Body<Data = Bytes, Error: Into<BoxError>>,
 {
-    let head = Head::new(parts.uri.path(), parts.uri.query(), &parts.headers);
+    // `Router::nest` takes its prefix off the URI.
+    let uri = parts.extensions.get().map_or(&parts.uri, |OriginalUri(uri)| uri);
+    let head = Head::new(uri.path(), uri.query(), &parts.headers);
     let mut body = pin!(body);
     Verified::read(receiver, head, |cx| {
         if body.is_end_stream() {

@@ -1,9 +1,3 @@
-macro_rules! entry_columns {
-    () => {
-        "number, endpoint, state, attempts, received_at, due_at, last_error"
-    };
-}
-
 /// Implements `InboxAdmin`.
 macro_rules! impl_inbox_admin {
     ($store:ty, $db:ty) => {
@@ -15,6 +9,9 @@ macro_rules! impl_inbox_admin {
                 inbox::{Entry, Filter, InboxAdmin, Record, State},
             };
             use sqlx::{QueryBuilder, Row};
+
+            const ENTRY: &str =
+                "number, endpoint, state, attempts, received_at, due_at, last_error";
 
             /// Leaves out the conditions that are not set, so that the index can serve the rest.
             fn select(
@@ -72,7 +69,7 @@ macro_rules! impl_inbox_admin {
                     endpoint: Option<&str>,
                 ) -> Result<Option<Duration>, BoxError> {
                     let mut query = select(
-                        concat!(now!(), " - min(received_at)"),
+                        formatcp!("{NOW} - min(received_at)"),
                         endpoint,
                         Some(State::Pending),
                     );
@@ -82,7 +79,7 @@ macro_rules! impl_inbox_admin {
 
                 async fn list(&self, filter: &Filter) -> Result<Vec<Entry>, BoxError> {
                     let mut query = select(
-                        concat!(entry_columns!(), ", tenant, id, event_type"),
+                        formatcp!("{ENTRY}, tenant, id, event_type"),
                         filter.endpoint.as_deref(),
                         filter.state,
                     );
@@ -97,22 +94,15 @@ macro_rules! impl_inbox_admin {
                 }
 
                 async fn show(&self, number: i64) -> Result<Option<(Entry, Record)>, BoxError> {
-                    let show = concat!(
-                        "SELECT ",
-                        entry_columns!(),
-                        ", ",
-                        record_columns!(),
-                        " FROM hookward_inbox WHERE number = $1"
-                    );
+                    let show =
+                        formatcp!("SELECT {ENTRY}, {RECORD} FROM hookward_inbox WHERE number = $1");
                     let row = sqlx::query(show).bind(number).fetch_optional(&self.pool).await?;
                     row.map(|row| Ok((read_entry(&row)?, read_record!(row)))).transpose()
                 }
 
                 async fn retry(&self, number: i64) -> Result<bool, BoxError> {
-                    let retry = concat!(
-                        "UPDATE hookward_inbox SET state = 'pending', attempts = 0, due_at = ",
-                        now!(),
-                        "
+                    let retry = formatcp!(
+                        "UPDATE hookward_inbox SET state = 'pending', attempts = 0, due_at = {NOW}
                         WHERE number = $1 AND state <> 'running'"
                     );
                     Ok(sqlx::query(retry)

@@ -10,53 +10,55 @@ macro_rules! impl_dedupe_store {
                 dedupe::{Claim, DedupeStore, Key, Token},
             };
 
-            use crate::millis;
+            const CLAIM: &str = formatcp!(
+                "INSERT INTO hookward_dedupe AS old (key, token, expires_at)
+                VALUES ($1, $2, {NOW} + $3)
+                ON CONFLICT (key) DO UPDATE
+                SET token = excluded.token, expires_at = excluded.expires_at
+                WHERE old.expires_at <= {NOW}"
+            );
+            const IS_DONE: &str = "SELECT 1 FROM hookward_dedupe WHERE key = $1 AND token IS NULL";
+            const COMPLETE: &str = formatcp!(
+                "INSERT INTO hookward_dedupe AS old (key, expires_at) VALUES ($1, {NOW} + $3)
+                ON CONFLICT (key) DO UPDATE SET token = NULL, expires_at = excluded.expires_at
+                WHERE old.token = $2 OR old.expires_at <= {NOW}"
+            );
+            const SWEEP: &str = formatcp!(
+                "DELETE FROM hookward_dedupe WHERE key {IN}(
+                    SELECT key FROM hookward_dedupe WHERE expires_at <= {NOW}
+                    ORDER BY expires_at LIMIT 1024 {SKIP_LOCKED}){END_IN}"
+            );
+            const RELEASE: &str = "DELETE FROM hookward_dedupe WHERE key = $1 AND token = $2";
+            const FORGET: &str = "DELETE FROM hookward_dedupe WHERE key = $1 AND token IS NULL";
 
             impl DedupeStore for $store {
                 async fn claim(&self, key: Key, token: Token, lease: Duration) -> Result<Claim, BoxError> {
-                    let claim = concat!(
-                        "INSERT INTO hookward_dedupe AS old (key, token, expires_at) VALUES ($1, $2, ", now!(), " + $3)
-                        ON CONFLICT (key) DO UPDATE SET token = excluded.token, expires_at = excluded.expires_at
-                        WHERE old.expires_at <= ", now!()
-                    );
-                    let claim = sqlx::query(claim).bind(key.as_bytes()).bind(token.0).bind(millis(lease));
+                    let claim = sqlx::query(CLAIM).bind(key.as_bytes()).bind(token.0).bind(millis(lease));
                     if claim.execute(self.writer()).await?.rows_affected() == 1 {
                         return Ok(Claim::Won);
                     }
-                    let done = sqlx::query("SELECT 1 FROM hookward_dedupe WHERE key = $1 AND token IS NULL");
-                    let done = done.bind(key.as_bytes()).fetch_optional(&self.pool).await?;
+                    let done = sqlx::query(IS_DONE).bind(key.as_bytes()).fetch_optional(&self.pool).await?;
                     Ok(if done.is_some() { Claim::Done } else { Claim::InFlight })
                 }
 
                 async fn complete(&self, key: Key, token: Token, retention: Duration) -> Result<(), BoxError> {
-                    let complete = concat!(
-                        "INSERT INTO hookward_dedupe AS old (key, expires_at) VALUES ($1, ", now!(), " + $3)
-                        ON CONFLICT (key) DO UPDATE SET token = NULL, expires_at = excluded.expires_at
-                        WHERE old.token = $2 OR old.expires_at <= ", now!()
-                    );
-                    sqlx::query(complete).bind(key.as_bytes()).bind(token.0).bind(millis(retention)).execute(self.writer()).await?;
-
+                    let complete = sqlx::query(COMPLETE).bind(key.as_bytes()).bind(token.0);
+                    complete.bind(millis(retention)).execute(self.writer()).await?;
                     // Tokens are random, so this sweeps four times as fast as rows are added.
                     if token.0 % 256 == 0 {
-                        let sweep = concat!(
-                            "DELETE FROM hookward_dedupe WHERE key IN (SELECT key FROM hookward_dedupe
-                            WHERE expires_at <= ", now!(), " ORDER BY expires_at LIMIT 1024", skip_locked!(), ")"
-                        );
                         let writer = self.writer().clone();
-                        tokio::spawn(async move { sqlx::query(sweep).execute(&writer).await });
+                        tokio::spawn(async move { sqlx::query(SWEEP).execute(&writer).await });
                     }
                     Ok(())
                 }
 
                 async fn release(&self, key: Key, token: Token) -> Result<(), BoxError> {
-                    let release = sqlx::query("DELETE FROM hookward_dedupe WHERE key = $1 AND token = $2");
-                    release.bind(key.as_bytes()).bind(token.0).execute(self.writer()).await?;
+                    sqlx::query(RELEASE).bind(key.as_bytes()).bind(token.0).execute(self.writer()).await?;
                     Ok(())
                 }
 
                 async fn forget(&self, key: Key) -> Result<(), BoxError> {
-                    let forget = sqlx::query("DELETE FROM hookward_dedupe WHERE key = $1 AND token IS NULL");
-                    forget.bind(key.as_bytes()).execute(self.writer()).await?;
+                    sqlx::query(FORGET).bind(key.as_bytes()).execute(self.writer()).await?;
                     Ok(())
                 }
             }

@@ -32,11 +32,18 @@ impl<DB: Database> fmt::Debug for StoreTransaction<DB> {
     }
 }
 
-macro_rules! record_columns {
-    () => {
-        "provider, tenant, id, event_type, secret_name, data_path, headers, body"
-    };
-}
+pub(crate) const RECORD: &str =
+    "provider, tenant, id, event_type, secret_name, data_path, headers, body";
+
+/// Ends an `INSERT INTO hookward_inbox AS old`.
+pub(crate) const ON_REPEAT: &str = " ON CONFLICT (key) DO UPDATE
+    SET state = 'pending', attempts = 0, due_at = excluded.due_at WHERE old.state = 'dead'";
+
+/// Sets a row from `c`, which has a `Change`'s fields. Only a running row keeps a token, so
+/// checking the token checks the state too.
+pub(crate) const CHANGE: &str = "state = c.state,
+    token = CASE WHEN c.state = 'running' THEN c.token END,
+    attempts = attempts - c.refund, last_error = coalesce(c.error, last_error)";
 
 macro_rules! read_record {
     ($row:expr) => {
@@ -53,48 +60,6 @@ macro_rules! read_record {
     };
 }
 
-/// Ends an `INSERT INTO hookward_inbox AS old`.
-macro_rules! on_repeat {
-    () => {
-        " ON CONFLICT (key) DO UPDATE SET state = 'pending', attempts = 0, due_at = excluded.due_at WHERE old.state = 'dead'"
-    };
-}
-
-/// Starts an `UPDATE` from rows named `c` that have a `Change`'s fields.
-/// Only a running row has a token, so the token check is the state check too.
-macro_rules! apply_changes {
-    ($rows:expr, $narrowed:expr) => {
-        concat!(
-            "UPDATE hookward_inbox SET state = c.state, due_at = ",
-            now!(),
-            " + c.delay,
-                token = CASE WHEN c.state = 'running' THEN c.token END,
-                attempts = attempts - c.refund, last_error = coalesce(c.error, last_error)
-            FROM ",
-            $rows,
-            " WHERE number = c.row_number AND hookward_inbox.token = c.token",
-            $narrowed,
-            " RETURNING number"
-        )
-    };
-}
-
-macro_rules! due_rows {
-    ($state:literal) => {
-        concat!(
-            "SELECT number FROM (SELECT number FROM hookward_inbox
-            WHERE state = '",
-            $state,
-            "' AND endpoint = $1 AND due_at <= ",
-            now!(),
-            "
-            ORDER BY due_at LIMIT $4",
-            skip_locked!(),
-            ") AS due"
-        )
-    };
-}
-
 /// Implements `InboxStore` on the `insert`, `apply` and `watch` functions of the calling module.
 macro_rules! impl_inbox_store {
     ($store:ty, $db:ty, begin: $begin:expr) => {
@@ -104,31 +69,67 @@ macro_rules! impl_inbox_store {
             use hookward::{
                 BoxError,
                 dedupe::{Key, Token},
-                inbox::{Change, InboxStore, Leased, Record},
+                inbox::{Attempt, Change, InboxStore, Record},
             };
             use sqlx::Row;
 
-            use crate::{StoreTransaction, millis};
+            use crate::StoreTransaction;
+
+            const CLAIM: &str = formatcp!(
+                "UPDATE hookward_inbox
+                SET state = 'running', attempts = attempts + 1, token = $2, due_at = {NOW} + $3
+                WHERE number {IN}(
+                    SELECT number FROM hookward_inbox
+                    WHERE state = 'pending' AND endpoint = $1 AND due_at <= {NOW}
+                    ORDER BY due_at LIMIT $4 {SKIP_LOCKED}){END_IN}
+                RETURNING number, token, attempts, {RECORD}"
+            );
+            const EXPIRED: &str = formatcp!(
+                "SELECT number, token, attempts FROM hookward_inbox
+                WHERE state = 'running' AND endpoint = $1 AND due_at <= {NOW}
+                ORDER BY due_at LIMIT $2"
+            );
+            const PRUNE: &str = formatcp!(
+                "DELETE FROM hookward_inbox WHERE number {IN}(
+                    SELECT number FROM hookward_inbox
+                    WHERE state = 'done' AND endpoint = $1 AND due_at <= {NOW} - $2
+                    ORDER BY due_at LIMIT $3 {SKIP_LOCKED}){END_IN}"
+            );
+
+            fn read_attempt(row: &<$db as sqlx::Database>::Row) -> Result<Attempt, BoxError> {
+                Ok(Attempt {
+                    number: row.try_get("number")?,
+                    token: Token(row.try_get("token")?),
+                    attempts: row.try_get::<i64, _>("attempts")?.try_into()?,
+                })
+            }
 
             impl InboxStore for $store {
                 type Transaction = StoreTransaction<$db>;
 
-                async fn insert(&self, endpoint: &str, rows: &[(Option<Key>, Record)]) -> Result<(), BoxError> {
+                async fn insert(
+                    &self,
+                    endpoint: &str,
+                    rows: &[(Option<Key>, Record)],
+                ) -> Result<(), BoxError> {
                     Ok(insert(self.writer(), endpoint, rows).await?)
                 }
 
-                async fn claim(&self, endpoint: &str, token: Token, lease: Duration, limit: u32) -> Result<Vec<Leased>, BoxError> {
-                    let claim = concat!(
-                        "UPDATE hookward_inbox SET state = 'running', attempts = attempts + 1, token = $2, due_at = ", now!(), " + $3
-                        WHERE ", number_in!(concat!(due_rows!("running"), " UNION ALL ", due_rows!("pending"), " LIMIT $4")), "
-                        RETURNING number, attempts, ", record_columns!()
-                    );
-                    let claim = sqlx::query(claim).bind(endpoint).bind(token.0).bind(millis(lease)).bind(i64::from(limit));
-                    let read = |row: <$db as sqlx::Database>::Row| {
-                        let attempts = row.try_get::<i64, _>("attempts")?.try_into()?;
-                        Ok(Leased { number: row.try_get("number")?, attempts, record: read_record!(row) })
-                    };
-                    claim.fetch_all(self.writer()).await?.into_iter().map(read).collect()
+                async fn claim(
+                    &self,
+                    endpoint: &str,
+                    token: Token,
+                    lease: Duration,
+                    limit: u32,
+                ) -> Result<Vec<(Attempt, Record)>, BoxError> {
+                    let claim = sqlx::query(CLAIM).bind(endpoint).bind(token.0).bind(millis(lease));
+                    let rows = claim.bind(i64::from(limit)).fetch_all(self.writer()).await?;
+                    rows.into_iter().map(|row| Ok((read_attempt(&row)?, read_record!(row)))).collect()
+                }
+
+                async fn expired(&self, endpoint: &str, limit: u32) -> Result<Vec<Attempt>, BoxError> {
+                    let expired = sqlx::query(EXPIRED).bind(endpoint).bind(i64::from(limit));
+                    expired.fetch_all(&self.pool).await?.iter().map(read_attempt).collect()
                 }
 
                 async fn apply(&self, changes: &[Change]) -> Result<Vec<i64>, BoxError> {
@@ -140,24 +141,21 @@ macro_rules! impl_inbox_store {
                     Ok(StoreTransaction { open: self.writer().begin_with($begin).await?, _turn })
                 }
 
-                async fn commit(&self, mut transaction: Self::Transaction, change: &Change) -> Result<bool, BoxError> {
-                    let is_ours = !apply(&mut transaction, std::slice::from_ref(change)).await?.is_empty();
-                    if is_ours {
+                async fn commit(
+                    &self,
+                    mut transaction: Self::Transaction,
+                    change: &Change,
+                ) -> Result<bool, BoxError> {
+                    let applied = apply(&mut transaction, std::slice::from_ref(change)).await?;
+                    if !applied.is_empty() {
                         transaction.open.commit().await?;
                     }
-                    Ok(is_ours)
+                    Ok(!applied.is_empty())
                 }
 
                 async fn prune(&self, endpoint: &str, age: Duration, limit: u32) -> Result<u64, BoxError> {
-                    let prune = concat!(
-                        "DELETE FROM hookward_inbox WHERE ",
-                        number_in!(concat!(
-                            "SELECT number FROM hookward_inbox WHERE state = 'done' AND endpoint = $1
-                            AND due_at <= ", now!(), " - $2 ORDER BY due_at LIMIT $3", skip_locked!()
-                        ))
-                    );
-                    let prune = sqlx::query(prune).bind(endpoint).bind(millis(age)).bind(i64::from(limit));
-                    Ok(prune.execute(self.writer()).await?.rows_affected())
+                    let prune = sqlx::query(PRUNE).bind(endpoint).bind(millis(age));
+                    Ok(prune.bind(i64::from(limit)).execute(self.writer()).await?.rows_affected())
                 }
 
                 async fn watch(&self, endpoint: &str, wake: impl Fn() + Send) -> Result<(), BoxError> {

@@ -1,5 +1,6 @@
 use std::sync::Arc;
 
+use const_format::formatcp;
 use hookward::{
     dedupe::Key,
     inbox::{Change, Record},
@@ -10,7 +11,11 @@ use sqlx::{
 };
 use tokio::sync::Semaphore;
 
-use crate::{OpenError, millis};
+use crate::{
+    OpenError,
+    inbox::{CHANGE, ON_REPEAT, RECORD},
+    millis,
+};
 
 /// A store in Postgres, for any number of replicas. Its tables go in the pool's default schema.
 ///
@@ -50,24 +55,11 @@ impl PgStore {
     }
 }
 
-macro_rules! now {
-    () => {
-        "floor(date_part('epoch', statement_timestamp()) * 1000)::bigint"
-    };
-}
-
-macro_rules! skip_locked {
-    () => {
-        " FOR UPDATE SKIP LOCKED"
-    };
-}
-
-/// With `IN`, the planner may run a locking subquery more than once, and so pass its limit.
-macro_rules! number_in {
-    ($select:expr) => {
-        concat!("number = ANY (ARRAY(", $select, "))")
-    };
-}
+const NOW: &str = "floor(date_part('epoch', statement_timestamp()) * 1000)::bigint";
+const SKIP_LOCKED: &str = "FOR UPDATE SKIP LOCKED";
+/// With a plain `IN`, the planner may run a locking subquery more than once, and so pass its limit.
+const IN: &str = "= ANY (ARRAY";
+const END_IN: &str = ")";
 
 impl_schema!(
     PgStore,
@@ -89,18 +81,14 @@ async fn insert(
     endpoint: &str,
     rows: &[(Option<Key>, Record)],
 ) -> Result<(), sqlx::Error> {
-    let insert = concat!(
-        "WITH stored AS (INSERT INTO hookward_inbox AS old (due_at, received_at, endpoint, key, ",
-        record_columns!(),
-        ")
-        SELECT ",
-        now!(),
-        ", ",
-        now!(),
-        ", $1, * FROM unnest($2, $3, $4, $5, $6, $7, $8, $9, $10)",
-        on_repeat!(),
-        ")
-        SELECT pg_notify('hookward_inbox', left($1, 200))"
+    // A 200 must not outrun the disk, even where the pool's sessions commit asynchronously.
+    let insert = formatcp!(
+        "WITH stored AS (
+            INSERT INTO hookward_inbox AS old (due_at, received_at, endpoint, key, {RECORD})
+            SELECT {NOW}, {NOW}, $1, * FROM unnest($2, $3, $4, $5, $6, $7, $8, $9, $10) {ON_REPEAT})
+        SELECT pg_notify('hookward_inbox', left($1, 200)),
+            CASE WHEN current_setting('synchronous_commit') = 'off'
+                THEN set_config('synchronous_commit', 'on', true) END"
     );
     sqlx::query(insert)
         .bind(endpoint)
@@ -119,13 +107,15 @@ async fn insert(
 }
 
 async fn apply(connection: &mut PgConnection, changes: &[Change]) -> Result<Vec<i64>, sqlx::Error> {
-    let apply = apply_changes!(
-        "unnest($1, $2, $3, $4, $5, $6) AS c (row_number, token, state, delay, error, refund)",
-        " AND number = ANY ($1)"
+    let apply = formatcp!(
+        "UPDATE hookward_inbox SET {CHANGE}, due_at = {NOW} + c.delay
+        FROM unnest($1, $2, $3, $4, $5, $6) AS c (target, token, state, delay, error, refund)
+        WHERE number = ANY ($1) AND number = c.target AND hookward_inbox.token = c.token
+        RETURNING number"
     );
     sqlx::query_scalar(apply)
-        .bind(column(changes, |change| change.number))
-        .bind(column(changes, |change| change.token.0))
+        .bind(column(changes, |change| change.attempt.number))
+        .bind(column(changes, |change| change.attempt.token.0))
         .bind(column(changes, |change| change.state.as_str()))
         .bind(column(changes, |change| millis(change.delay)))
         .bind(column(changes, |change| change.error.as_deref()))

@@ -1,6 +1,7 @@
 use std::{path::Path, sync::Arc, time::Duration};
 
 use backon::{ConstantBuilder, Retryable};
+use const_format::formatcp;
 use hookward::{
     dedupe::Key,
     inbox::{Change, Record},
@@ -11,7 +12,11 @@ use sqlx::{
 };
 use tokio::sync::Semaphore;
 
-use crate::{OpenError, millis};
+use crate::{
+    OpenError,
+    inbox::{CHANGE, ON_REPEAT, RECORD},
+    millis,
+};
 
 /// SQLite cannot tell one process of another's write, so an idle worker looks this often.
 const WATCH_INTERVAL: Duration = Duration::from_millis(20);
@@ -104,23 +109,10 @@ fn is_busy(error: &sqlx::Error) -> bool {
     code.is_some_and(|code| code & 0xff == SQLITE_BUSY)
 }
 
-macro_rules! now {
-    () => {
-        "CAST(unixepoch('subsec') * 1000 AS INTEGER)"
-    };
-}
-
-macro_rules! skip_locked {
-    () => {
-        ""
-    };
-}
-
-macro_rules! number_in {
-    ($select:expr) => {
-        concat!("number IN (", $select, ")")
-    };
-}
+const NOW: &str = "CAST(unixepoch('subsec') * 1000 AS INTEGER)";
+const SKIP_LOCKED: &str = "";
+const IN: &str = "IN ";
+const END_IN: &str = "";
 
 impl_schema!(SqliteStore, Sqlite, lock: "BEGIN IMMEDIATE", exists: "SELECT 1 FROM sqlite_schema WHERE name = 'hookward_schema'");
 impl_dedupe_store!(SqliteStore);
@@ -132,23 +124,17 @@ async fn insert(
     endpoint: &str,
     rows: &[(Option<Key>, Record)],
 ) -> Result<(), sqlx::Error> {
-    let mut query = QueryBuilder::new(concat!(
-        "INSERT INTO hookward_inbox AS old (due_at, received_at, key, endpoint, ",
-        record_columns!(),
-        ") "
+    let mut query = QueryBuilder::new(formatcp!(
+        "INSERT INTO hookward_inbox AS old (due_at, received_at, key, endpoint, {RECORD}) "
     ));
     query.push_values(rows, |mut values, (key, record)| {
         let Record { provider, tenant, id, event_type, secret_name, data_path, headers, body } =
             record;
-        values
-            .push(now!())
-            .push(now!())
-            .push_bind(key.as_ref().map(Key::as_bytes))
-            .push_bind(endpoint);
+        values.push(NOW).push(NOW).push_bind(key.as_ref().map(Key::as_bytes)).push_bind(endpoint);
         values.push_bind(provider).push_bind(tenant).push_bind(id).push_bind(event_type);
         values.push_bind(secret_name).push_bind(data_path).push_bind(headers).push_bind(&body[..]);
     });
-    query.push(on_repeat!()).build().execute(writer).await.map(drop)
+    query.push(ON_REPEAT).build().execute(writer).await.map(drop)
 }
 
 async fn apply(
@@ -156,23 +142,25 @@ async fn apply(
     changes: &[Change],
 ) -> Result<Vec<i64>, sqlx::Error> {
     let as_json = |change: &Change| {
-        let Change { number, token, state, delay, error, refund } = change;
-        serde_json::json!([number, token.0, state.as_str(), millis(*delay), error, refund])
+        let Change { attempt, state, delay, error, refund } = change;
+        let (number, token) = (attempt.number, attempt.token.0);
+        serde_json::json!([number, token, state.as_str(), millis(*delay), error, refund])
     };
-    let apply = apply_changes!(
-        "(SELECT value ->> 0 AS row_number, value ->> 1 AS token, value ->> 2 AS state,
-            value ->> 3 AS delay, value ->> 4 AS error, value ->> 5 AS refund FROM json_each($1)) AS c",
-        ""
+    let apply = formatcp!(
+        "UPDATE hookward_inbox SET {CHANGE}, due_at = {NOW} + c.delay
+        FROM (SELECT value ->> 0 AS target, value ->> 1 AS token, value ->> 2 AS state,
+            value ->> 3 AS delay, value ->> 4 AS error, value ->> 5 AS refund
+            FROM json_each($1)) AS c
+        WHERE number = c.target AND hookward_inbox.token = c.token RETURNING number"
     );
     let changes: serde_json::Value = changes.iter().map(as_json).collect();
     sqlx::query_scalar(apply).bind(changes.to_string()).fetch_all(connection).await
 }
 
 async fn watch(pool: &SqlitePool, endpoint: &str, wake: impl Fn()) -> Result<(), sqlx::Error> {
-    let due = concat!(
-        "SELECT 1 FROM hookward_inbox WHERE state = 'pending' AND endpoint = $1 AND due_at <= ",
-        now!(),
-        " LIMIT 1"
+    let due = formatcp!(
+        "SELECT 1 FROM hookward_inbox
+        WHERE state = 'pending' AND endpoint = $1 AND due_at <= {NOW} LIMIT 1"
     );
     loop {
         if sqlx::query(due).bind(endpoint).fetch_optional(pool).await?.is_some() {

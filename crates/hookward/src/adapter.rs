@@ -11,7 +11,7 @@ use std::{
 };
 
 pub use crate::receiver::{Claimed, Verified};
-use crate::{Delivery, FromDelivery, provider::Handshake};
+use crate::{Delivery, FromDelivery, provider::Handshake, telemetry::LogLimit};
 
 /// An answer that Hookward gives in place of a handler.
 #[derive(Debug, Clone)]
@@ -89,25 +89,17 @@ impl<B, E> Response for Result<http::Response<B>, E> {
 
 /// Does an extractor's work on the delivery that the middleware left in the request, if any.
 pub fn extract<T: FromDelivery>(delivery: Option<&Delivery>) -> Result<T, Reply> {
-    let Some(delivery) = delivery else {
-        static LOG_LIMIT: std::sync::LazyLock<crate::telemetry::LogLimit> =
-            std::sync::LazyLock::new(Default::default);
-        if let Some(suppressed) = LOG_LIMIT.admit() {
-            tracing::error!(
-                suppressed,
-                "WebhookEvent is used on a route without Hookward's layer or middleware; add it"
-            );
-        }
-        return Err(Reply::with_status(500));
+    static LOG_LIMIT: LogLimit = LogLimit::new();
+    let cause = match delivery.map(Delivery::parse) {
+        Some(Ok(event)) => return Ok(event),
+        Some(Err(error)) => format!("{error}; fix the handler's type, and a retry will reach it"),
+        None => "WebhookEvent is used on a route without Hookward's layer or middleware".to_owned(),
     };
-    delivery.parse().map_err(|error| {
-        tracing::error!(
-            provider = delivery.provider(),
-            id = delivery.id(),
-            "{error}; fix the handler's type, and a retry will reach it"
-        );
-        Reply::with_status(500)
-    })
+    if let Some(suppressed) = LOG_LIMIT.admit() {
+        let (provider, id) = (delivery.map(Delivery::provider), delivery.and_then(Delivery::id));
+        tracing::error!(provider, id, suppressed, "{cause}");
+    }
+    Err(Reply::with_status(500))
 }
 
 /// A future that is handed to `spawn` if it is dropped part way, as when the sender hangs up.

@@ -72,6 +72,11 @@ impl<'a> Head<'a> {
         str::from_utf8(self.values(name).next()?).ok()
     }
 
+    /// Every header line, as name and value.
+    pub fn lines(&self) -> impl Iterator<Item = (&'a str, &'a [u8])> {
+        self.lines.iter().copied()
+    }
+
     pub(crate) fn values(&self, name: &str) -> impl Iterator<Item = &'a [u8]> {
         self.lines
             .iter()

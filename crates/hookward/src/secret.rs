@@ -4,7 +4,7 @@ use zeroize::Zeroizing;
 
 use crate::SecretError;
 
-const PLACEHOLDERS: [&str; 5] = ["changeme", "change-me", "change_me", "replace-me", "xxx"];
+const PLACEHOLDERS: [&str; 6] = ["changeme", "change-me", "change_me", "replace-me", "xxx", "..."];
 
 /// A signing secret or public key. It is wiped when dropped and never printed.
 ///
@@ -99,9 +99,19 @@ fn clean(text: &str) -> Result<&str, SecretError> {
         Err(SecretError::Quoted)
     } else if text.contains(char::is_control) {
         Err(SecretError::SeveralLines)
-    } else if PLACEHOLDERS.iter().any(|word| text.eq_ignore_ascii_case(word)) {
+    } else if is_placeholder(text) {
         Err(SecretError::Placeholder)
     } else {
         Ok(text)
     }
+}
+
+/// A stock word, or the name of the variable that should have been expanded.
+fn is_placeholder(text: &str) -> bool {
+    let word = text.strip_prefix("whsec_").unwrap_or(text);
+    let name = text.trim_matches(['$', '{', '}', '%', '<', '>']);
+    let is_variable = name.ends_with("_SECRET")
+        && name.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'_');
+    PLACEHOLDERS.iter().any(|stock| word.eq_ignore_ascii_case(stock))
+        || (is_variable && (name != text || name.contains("WEBHOOK")))
 }

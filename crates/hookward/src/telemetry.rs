@@ -24,6 +24,10 @@ struct Window {
 }
 
 impl LogLimit {
+    pub(crate) const fn new() -> Self {
+        Self(Mutex::new(Window { start: None, lines: 0, suppressed: 0 }))
+    }
+
     /// Whether a line may be written now, and if so how many were suppressed since the last.
     pub(crate) fn admit(&self) -> Option<u64> {
         let mut window = self.0.lock().unwrap_or_else(PoisonError::into_inner);

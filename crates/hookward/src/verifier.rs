@@ -11,7 +11,7 @@ use crate::{
     delivery::{Contents, Origin},
     event::{Document, is_form},
     provider::{Field, HeaderNames},
-    scheme::{Key, Message},
+    scheme::{Message, SignatureKey},
 };
 
 const MAX_ID_BYTES: usize = 1024;
@@ -77,7 +77,7 @@ pub(crate) struct Rules {
     families: Vec<HeaderNames>,
 }
 
-pub(crate) struct Keys(Vec<(Box<dyn Key>, Arc<Origin>)>);
+pub(crate) struct Keys(Vec<(Box<dyn SignatureKey>, Arc<Origin>)>);
 
 /// Headers that passed every check that needs no body.
 pub(crate) struct Screened<'a> {
@@ -211,7 +211,7 @@ impl Rules {
     }
 
     fn check_time(&self, text: &str) -> Result<(), VerifyError> {
-        self.provider.time_format.check(text, (self.clock)(), self.provider.tolerance)
+        self.provider.time_format.check(text, (self.clock)(), self.provider.allowed_skew())
     }
 }
 

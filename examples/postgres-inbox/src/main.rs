@@ -28,9 +28,8 @@ async fn main() -> Result<(), BoxError> {
     let (doquill_inbox, davi_inbox) =
         (Inbox::new(store.clone(), "doquill"), Inbox::new(store, "davi"));
     let doquill_worker = Worker::transactional(doquill_inbox.clone(), on_doquill);
-    let doquill_worker = tokio::spawn(doquill_worker.run_until(process::stop_signal()?));
-    let davi_worker =
-        tokio::spawn(Worker::new(davi_inbox.clone(), on_davi).run_until(process::stop_signal()?));
+    let doquill_worker = doquill_worker.run_until(process::stop_signal()?);
+    let davi_worker = Worker::new(davi_inbox.clone(), on_davi).run_until(process::stop_signal()?);
 
     let routes = move |app: &mut web::ServiceConfig| {
         app.route("/webhooks/doquill", store_in(doquill, doquill_inbox));
@@ -42,9 +41,9 @@ async fn main() -> Result<(), BoxError> {
         .shutdown_signal(process::stop_signal()?)
         .bind(process::listen_address())?;
     server.addrs().iter().for_each(|address| eprintln!("listening on {address}"));
-    server.run().await?;
-    doquill_worker.await??;
-    Ok(davi_worker.await??)
+    let server = tokio::spawn(server.run());
+    tokio::try_join!(doquill_worker, davi_worker)?;
+    Ok(server.await??)
 }
 
 async fn open(url: &str) -> Result<PgStore, BoxError> {

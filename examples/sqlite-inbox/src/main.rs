@@ -42,16 +42,15 @@ async fn main() -> Result<(), BoxError> {
     let doquill_worker = Worker::transactional(doquill_inbox, move |webhook, transaction| {
         on_doquill(webhook, transaction, downloads.clone())
     });
-    let doquill_worker = tokio::spawn(doquill_worker.run_until(process::stop_signal()?));
-    let davi_worker =
-        tokio::spawn(Worker::new(davi_inbox, on_davi).run_until(process::stop_signal()?));
+    let doquill_worker = doquill_worker.run_until(process::stop_signal()?);
+    let davi_worker = Worker::new(davi_inbox, on_davi).run_until(process::stop_signal()?);
 
     let stop = process::stop_signal()?;
     let listener = tokio::net::TcpListener::bind(process::listen_address()).await?;
     eprintln!("listening on {}", listener.local_addr()?);
-    hookward_axum::serve(listener, app, stop).await;
-    doquill_worker.await??;
-    davi_worker.await??;
+    let server = tokio::spawn(hookward_axum::serve(listener, app, stop));
+    tokio::try_join!(doquill_worker, davi_worker)?;
+    server.await?;
     store.close().await;
     Ok(())
 }

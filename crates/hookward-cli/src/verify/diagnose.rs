@@ -81,7 +81,13 @@ impl<'a> Capture<'a> {
     }
 
     fn verify_at_any_time(&self) -> Attempt {
-        self.verify_with(self.provider.rules(self.url.as_deref())?.tolerance(Duration::MAX))
+        let rules = self.provider.rules(self.url.as_deref())?;
+        match self.verify_with(rules.clone())? {
+            Err(VerifyError::Stale(_) | VerifyError::Early(_) | VerifyError::Milliseconds) => {
+                self.verify_with(rules.tolerance(Duration::MAX))
+            }
+            verdict => Ok(verdict),
+        }
     }
 
     fn signature_matches(&self) -> bool {

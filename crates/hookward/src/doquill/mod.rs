@@ -3,16 +3,14 @@
 //! They can arrive out of order. `created_at` is the event's own time, so where order matters,
 //! store it with your state and ignore an event that is older than what you have.
 
+mod read;
 mod tags;
 
 use std::fmt;
 
 pub use jiff::Timestamp;
-use serde::Deserialize;
 use serde_json::value::RawValue;
 pub use tags::Tags;
-
-use crate::{Delivery, FromDelivery, ParseError, event::required_type};
 
 /// An event from Doquill.
 #[derive(Debug, Clone)]
@@ -29,14 +27,12 @@ pub enum Event {
 }
 
 /// A finished render.
-#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct RenderSucceeded {
     /// The event's id.
-    #[serde(skip)]
     pub id: String,
     /// When the event happened.
-    #[serde(skip)]
     pub created_at: Timestamp,
     /// The render job.
     pub job_id: String,
@@ -53,19 +49,16 @@ pub struct RenderSucceeded {
     /// The file's size in bytes.
     pub size: u64,
     /// The tags set on the job.
-    #[serde(default)]
     pub tags: Tags,
 }
 
 /// A render that failed for good.
-#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct RenderFailed {
     /// The event's id.
-    #[serde(skip)]
     pub id: String,
     /// When the event happened.
-    #[serde(skip)]
     pub created_at: Timestamp,
     /// The render job.
     pub job_id: String,
@@ -76,12 +69,11 @@ pub struct RenderFailed {
     /// What went wrong.
     pub error: String,
     /// The tags set on the job, if Doquill sent them.
-    #[serde(default)]
     pub tags: Tags,
 }
 
 /// A test event.
-#[derive(Clone, Deserialize)]
+#[derive(Clone)]
 #[non_exhaustive]
 pub struct Ping {
     /// The event's id.
@@ -89,7 +81,6 @@ pub struct Ping {
     /// When the event happened.
     pub created_at: Timestamp,
     /// Its data, which is undocumented, as unparsed JSON; `null` if it has none.
-    #[serde(default)]
     pub data: Box<RawValue>,
 }
 
@@ -130,36 +121,6 @@ impl RenderSucceeded {
 
 const RESERVED: &percent_encoding::AsciiSet =
     &percent_encoding::NON_ALPHANUMERIC.remove(b'-').remove(b'_');
-
-#[derive(Deserialize)]
-struct Envelope<D> {
-    id: String,
-    created_at: Timestamp,
-    data: D,
-}
-
-impl FromDelivery for Event {
-    fn from_delivery(delivery: &Delivery) -> Result<Self, ParseError> {
-        let document = delivery.document();
-        Ok(match required_type(delivery)? {
-            "render.succeeded" => {
-                let Envelope { id, created_at, data } = document.read()?;
-                Self::RenderSucceeded(RenderSucceeded { id, created_at, ..data })
-            }
-            "render.failed" => {
-                let Envelope { id, created_at, data } = document.read()?;
-                Self::RenderFailed(RenderFailed { id, created_at, ..data })
-            }
-            "webhook.ping" => Self::Ping(document.read()?),
-            other => Self::Unknown(Unknown {
-                id: document.text_at("id"),
-                created_at: document.text_at("created_at").and_then(|text| text.parse().ok()),
-                event_type: other.to_owned(),
-                data: document.raw_at("data")?,
-            }),
-        })
-    }
-}
 
 impl fmt::Debug for Ping {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -6,8 +6,8 @@ use backon::{BackoffBuilder, ExponentialBuilder};
 use tokio::time::Instant;
 use tracing::Instrument;
 
-use super::{Change, InboxStore, Leased, Record, State, Transaction, Worker, record::storable};
-use crate::{BoxError, dedupe::Token, guard::guarded, telemetry::metric};
+use super::{Attempt, Change, InboxStore, Record, State, Transaction, Worker, record::storable};
+use crate::{BoxError, guard::guarded, telemetry::metric};
 
 const MAX_ERROR_CHARS: usize = 2000;
 
@@ -42,66 +42,61 @@ impl fmt::Display for HandlerError {
 
 impl<S: InboxStore> Worker<S> {
     /// Returns the change to apply, or nothing if the handler's transaction settled the matter.
-    pub(super) async fn attempt(
-        &self,
-        Leased { number, attempts, record }: Leased,
-        token: Token,
-    ) -> Option<Change> {
-        let endpoint = &self.inbox.0.endpoint;
-        let id = record.id.clone();
-        let span = tracing::info_span!(
-            "webhook",
-            provider = record.provider,
-            tenant = record.tenant,
-            id,
-            r#type = record.event_type,
-            attempts
-        );
-        let change = |state| Change::new(number, token, state);
-        if attempts > self.max_attempts {
-            let error = "its worker died, or lost the database, during the last attempt";
-            tracing::error!(parent: &span, endpoint, number, id, "the delivery is dead: {error}");
-            metric!(counter, "hookward_inbox_attempts_total", "endpoint" => endpoint, "outcome" => "dead"; increment(1));
-            return Some(Change {
-                error: Some(error.to_owned()),
-                refund: true,
-                ..change(State::Dead)
-            });
-        }
-
+    pub(super) async fn attempt(&self, attempt: Attempt, record: Record) -> Option<Change> {
+        let Record { provider, tenant, id, event_type, .. } = &record;
+        let span = tracing::info_span!("webhook", provider, tenant, id, r#type = event_type);
         let start = Instant::now();
-        let handling = self.handle(record, change(State::Done)).instrument(span.clone());
-        let result = guarded(pin!(handling), || start + self.timeout).await;
-        metric!(histogram, "hookward_inbox_handler_seconds", "endpoint" => endpoint; record(start.elapsed()));
-        let failure = match result.unwrap_or_else(|why| Err(format!("the handler {why}").into())) {
-            Ok(rest) => {
-                tracing::debug!(parent: &span, "webhook handled");
-                metric!(counter, "hookward_inbox_attempts_total", "endpoint" => endpoint, "outcome" => "done"; increment(1));
-                return rest;
-            }
-            Err(failure) => failure,
-        };
+        let handling = self.handle(record, Change::new(attempt, State::Done));
+        let result =
+            guarded(pin!(handling.instrument(span.clone())), || start + self.timeout).await;
+        metric!(histogram, "hookward_inbox_handler_seconds", "endpoint" => self.inbox.0.endpoint; record(start.elapsed()));
 
+        let _entered = span.enter();
+        match result.unwrap_or_else(|why| Err(format!("the handler {why}").into())) {
+            Ok(rest) => {
+                tracing::debug!("webhook handled");
+                self.count("done");
+                rest
+            }
+            Err(failure) => Some(self.after_failure(attempt, &failure)),
+        }
+    }
+
+    pub(super) fn after_failure(&self, attempt: Attempt, failure: &HandlerError) -> Change {
+        let (endpoint, Attempt { number, attempts, .. }) = (&self.inbox.0.endpoint, attempt);
         let error: String = storable(&failure.to_string()).chars().take(MAX_ERROR_CHARS).collect();
-        let next = if failure.permanent || attempts == self.max_attempts {
-            tracing::error!(parent: &span, endpoint, number, id, attempts, error, "the delivery is dead; mend the cause, then retry it");
-            change(State::Dead)
+        let next = if failure.permanent || attempts >= self.max_attempts {
+            tracing::error!(
+                endpoint,
+                number,
+                attempts,
+                error,
+                "the delivery is dead; mend the cause, then retry it"
+            );
+            self.count("dead");
+            Change::new(attempt, State::Dead)
         } else {
-            let delays = ExponentialBuilder::new()
+            let backoff = ExponentialBuilder::new()
                 .with_min_delay(self.first_delay)
                 .with_max_delay(self.longest_delay);
-            let delay = delays
-                .with_jitter()
-                .without_max_times()
-                .build()
-                .take(attempts.min(64) as usize)
-                .last()
-                .unwrap_or_default();
-            tracing::warn!(parent: &span, endpoint, number, id, attempts, error, "the attempt failed; the next is in {delay:.1?}");
-            Change { delay, ..change(State::Pending) }
+            let delays = backoff.with_jitter().with_max_times(attempts.min(64) as usize).build();
+            let delay = delays.last().unwrap_or_default();
+            tracing::warn!(
+                endpoint,
+                number,
+                attempts,
+                error,
+                "the attempt failed; the next is in {delay:.1?}"
+            );
+            self.count("retry");
+            Change { delay, ..Change::new(attempt, State::Pending) }
         };
-        metric!(counter, "hookward_inbox_attempts_total", "endpoint" => endpoint, "outcome" => if next.state == State::Dead { "dead" } else { "retry" }; increment(1));
-        Some(Change { error: Some(error), ..next })
+        Change { error: Some(error), ..next }
+    }
+
+    #[cfg_attr(not(feature = "metrics"), expect(unused_variables))]
+    fn count(&self, outcome: &'static str) {
+        metric!(counter, "hookward_inbox_attempts_total", "endpoint" => self.inbox.0.endpoint, "outcome" => outcome; increment(1));
     }
 
     async fn handle(&self, record: Record, done: Change) -> Result<Option<Change>, HandlerError> {

@@ -5,8 +5,8 @@
 //!
 //! ```text
 //! pending ─ claim ─► running ─ success ─► done ─ 31 days ─► deleted
-//!                      ├─ error, panic, timeout ─► pending after a backoff, or dead when out of attempts
-//!                      ├─ lease ran out ─► the next claim takes over
+//!                      ├─ error, panic, timeout, lease ran out ─► pending after a backoff,
+//!                      │                                          or dead when out of attempts
 //!                      ├─ permanent error ─► dead
 //!                      └─ cut short by shutdown ─► pending, attempt refunded
 //! dead ─ an operator's retry, or the provider delivers it again ─► pending
@@ -14,6 +14,7 @@
 
 mod admin;
 mod attempt;
+mod chores;
 mod commit;
 mod record;
 mod run;
@@ -26,7 +27,7 @@ use std::{fmt, sync::Arc};
 pub use admin::{Entry, Filter, InboxAdmin, Stats};
 pub use attempt::HandlerError;
 pub use record::Record;
-pub use store::{Change, InboxStore, Leased, State};
+pub use store::{Attempt, Change, InboxStore, State};
 use tokio::sync::watch;
 pub use transaction::Transaction;
 pub use worker::Worker;

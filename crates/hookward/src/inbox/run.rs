@@ -4,46 +4,45 @@ use std::{collections::HashMap, pin::pin, sync::Arc, time::Duration};
 
 use tokio::{
     task::{AbortHandle, JoinError, JoinSet},
-    time::{Instant, MissedTickBehavior, interval, sleep},
+    time::{Instant, MissedTickBehavior, interval},
 };
 
-use super::{Change, InboxStore, State, Worker};
+use super::{Attempt, Change, InboxStore, State, Worker, chores};
 use crate::{BoxError, dedupe::Token, guard::call_store, telemetry::LogLimit};
 
 const POLL: Duration = Duration::from_secs(1);
 const MAX_CLAIM: u32 = 256;
-const PRUNE_BATCH: u32 = 500;
+const MAX_RECOVERED: u32 = 1024;
 
 pub(super) async fn until<S: InboxStore>(
     worker: Arc<Worker<S>>,
     shutdown: impl Future<Output = ()>,
 ) {
-    let mut chores = JoinSet::new();
-    chores.spawn(watch(worker.clone()));
-    chores.spawn(prune(worker.clone()));
-    #[cfg(feature = "metrics")]
-    chores.spawn(measure(worker.clone()));
+    let _chores = chores::start(&worker);
     let run = Run {
         tasks: JoinSet::new(),
         held: HashMap::new(),
         outcomes: Vec::new(),
         renewed_at: Instant::now(),
+        claim_size: MAX_CLAIM,
         log_limit: LogLimit::default(),
         worker,
     };
     run.until(shutdown).await;
 }
 
-type Finished = (i64, Token, Option<Change>);
+type Finished = (Attempt, Option<Change>);
 
 struct Run<S: InboxStore> {
     worker: Arc<Worker<S>>,
     tasks: JoinSet<Finished>,
     /// The deliveries whose handlers are running, by number.
-    held: HashMap<i64, (Token, AbortHandle)>,
+    held: HashMap<i64, (Attempt, AbortHandle)>,
     /// Kept until the store has taken them.
     outcomes: Vec<Change>,
     renewed_at: Instant,
+    /// Drops to one when a claim fails, because many large bodies at once may be the cause.
+    claim_size: u32,
     log_limit: LogLimit,
 }
 
@@ -58,12 +57,14 @@ impl<S: InboxStore> Run<S> {
             tokio::select! {
                 biased;
                 () = &mut shutdown, if stop_at.is_none() => stop_at = Some(Instant::now() + self.worker.grace),
-                _ = ticks.tick() => may_be_due = true,
+                _ = ticks.tick() => {
+                    self.recover().await;
+                    may_be_due = true;
+                }
                 _ = arrivals.changed() => may_be_due = true,
                 Some(joined) = self.tasks.join_next() => self.collect(joined),
                 () = std::future::ready(()), if may_be_due && stop_at.is_none() && self.room() > 0 => {}
             }
-            // Renewing comes first, or after an outage we could claim our own deliveries again.
             let saved = self.save().await;
             match stop_at {
                 Some(_) if saved && self.tasks.is_empty() => return,
@@ -78,7 +79,7 @@ impl<S: InboxStore> Run<S> {
         self.worker
             .concurrency
             .saturating_sub(self.tasks.len().try_into().unwrap_or(u32::MAX))
-            .min(MAX_CLAIM)
+            .min(self.claim_size)
     }
 
     /// Returns whether more may be due.
@@ -89,26 +90,44 @@ impl<S: InboxStore> Run<S> {
         }
         let claimed =
             call_store(shared.store.claim(&shared.endpoint, token, self.worker.lease, room)).await;
+        self.claim_size = if claimed.is_ok() { MAX_CLAIM.min(self.claim_size * 2) } else { 1 };
         let claimed = self.or_log("claim deliveries", claimed).unwrap_or_default();
         let was_full = claimed.len() == room as usize;
-        for leased in claimed {
-            let (worker, number) = (self.worker.clone(), leased.number);
-            let task = self
-                .tasks
-                .spawn(async move { (number, token, worker.attempt(leased, token).await) });
-            if let Some((_, superseded)) = self.held.insert(number, (token, task)) {
+        for (attempt, record) in claimed {
+            let worker = self.worker.clone();
+            let task =
+                self.tasks.spawn(async move { (attempt, worker.attempt(attempt, record).await) });
+            if let Some((_, superseded)) = self.held.insert(attempt.number, (attempt, task)) {
                 superseded.abort();
             }
         }
         was_full
     }
 
+    /// Counts a lease that ran out as a failed attempt. The backoff then keeps a delivery that
+    /// kills its worker from taking the same neighbours down each time.
+    async fn recover(&mut self) {
+        // After an outage our own leases have run out too, but those are about to be renewed or settled.
+        let is_ours = |run: &Self, attempt: &Attempt| {
+            run.held.contains_key(&attempt.number)
+                || run.outcomes.iter().any(|outcome| outcome.attempt == *attempt)
+        };
+        let shared = &self.worker.inbox.0;
+        let expired = call_store(shared.store.expired(&shared.endpoint, MAX_RECOVERED)).await;
+        let failure = "its worker died, or lost the database".into();
+        for attempt in self.or_log("look for expired leases", expired).unwrap_or_default() {
+            if !is_ours(self, &attempt) {
+                self.outcomes.push(self.worker.after_failure(attempt, &failure));
+            }
+        }
+    }
+
     fn collect(&mut self, joined: Result<Finished, JoinError>) {
         match joined {
-            Ok((number, token, outcome))
-                if self.held.get(&number).is_some_and(|(held, _)| *held == token) =>
+            Ok((attempt, outcome))
+                if self.held.get(&attempt.number).is_some_and(|(held, _)| *held == attempt) =>
             {
-                self.held.remove(&number);
+                self.held.remove(&attempt.number);
                 self.outcomes.extend(outcome);
             }
             // A task that died must not have its lease renewed for ever.
@@ -128,11 +147,9 @@ impl<S: InboxStore> Run<S> {
         let renewing = now >= self.renewed_at + lease / 4;
         let mut changes = self.outcomes.clone();
         if renewing {
-            let renew = |(&number, &(token, _))| Change {
-                delay: lease,
-                ..Change::new(number, token, State::Running)
-            };
-            changes.extend(self.held.iter().map(renew));
+            let renew =
+                |&(attempt, _): &_| Change { delay: lease, ..Change::new(attempt, State::Running) };
+            changes.extend(self.held.values().map(renew));
         }
         let mut applied = Vec::new();
         if !changes.is_empty() {
@@ -161,10 +178,8 @@ impl<S: InboxStore> Run<S> {
         while let Some(joined) = self.tasks.join_next().await {
             self.collect(joined);
         }
-        let refund = |(number, (token, _))| Change {
-            refund: true,
-            ..Change::new(number, token, State::Pending)
-        };
+        let refund =
+            |(_, (attempt, _))| Change { refund: true, ..Change::new(attempt, State::Pending) };
         self.outcomes.extend(self.held.drain().map(refund));
         self.save().await;
     }
@@ -182,54 +197,5 @@ impl<S: InboxStore> Run<S> {
             );
         }
         result.ok()
-    }
-}
-
-async fn watch<S: InboxStore>(worker: Arc<Worker<S>>) {
-    let shared = &worker.inbox.0;
-    loop {
-        if let Err(error) =
-            shared.store.watch(&shared.endpoint, || shared.arrivals.send_replace(())).await
-        {
-            tracing::debug!(
-                error = error.to_string(),
-                "cannot watch the inbox, so it is polled for now"
-            );
-        }
-        sleep(POLL).await;
-    }
-}
-
-async fn prune<S: InboxStore>(worker: Arc<Worker<S>>) {
-    let shared = &worker.inbox.0;
-    loop {
-        let pruned =
-            call_store(shared.store.prune(&shared.endpoint, worker.retention, PRUNE_BATCH)).await;
-        if let Err(error) = &pruned {
-            tracing::warn!(
-                endpoint = shared.endpoint,
-                error = error.to_string(),
-                "cannot prune the inbox"
-            );
-        }
-        let has_more = pruned.is_ok_and(|count| count == u64::from(PRUNE_BATCH));
-        sleep(if has_more { Duration::from_millis(20) } else { Duration::from_mins(1) }).await;
-    }
-}
-
-#[cfg(feature = "metrics")]
-async fn measure<S: InboxStore>(worker: Arc<Worker<S>>) {
-    let (store, endpoint) = (&worker.inbox.0.store, &worker.inbox.0.endpoint);
-    loop {
-        // Done rows are left out: there may be millions to count.
-        for state in [State::Pending, State::Running, State::Dead] {
-            if let Ok(count) = call_store(store.count(Some(endpoint), state)).await {
-                metrics::gauge!("hookward_inbox_deliveries", "endpoint" => endpoint.clone(), "state" => state.as_str()).set(count as f64);
-            }
-        }
-        if let Ok(age) = call_store(store.oldest_pending(Some(endpoint))).await {
-            metrics::gauge!("hookward_inbox_oldest_pending_seconds", "endpoint" => endpoint.clone()).set(age.unwrap_or_default());
-        }
-        sleep(Duration::from_secs(5)).await;
     }
 }

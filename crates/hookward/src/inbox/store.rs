@@ -23,15 +23,22 @@ pub trait InboxStore: InboxAdmin + Clone + 'static {
         rows: &[(Option<Key>, Record)],
     ) -> impl Future<Output = Result<(), BoxError>> + Send;
 
-    /// Takes up to `limit` deliveries: those whose lease ran out, then the pending ones that have
-    /// been due longest. Each becomes running under `token`, with one more attempt.
+    /// Takes up to `limit` of the pending deliveries that have been due longest. Each becomes
+    /// running under `token`, with one more attempt.
     fn claim(
         &self,
         endpoint: &str,
         token: Token,
         lease: Duration,
         limit: u32,
-    ) -> impl Future<Output = Result<Vec<Leased>, BoxError>> + Send;
+    ) -> impl Future<Output = Result<Vec<(Attempt, Record)>, BoxError>> + Send;
+
+    /// Finds up to `limit` running deliveries whose lease has run out. It changes nothing.
+    fn expired(
+        &self,
+        endpoint: &str,
+        limit: u32,
+    ) -> impl Future<Output = Result<Vec<Attempt>, BoxError>> + Send;
 
     /// Applies each change whose delivery is still running under its token, and returns their numbers.
     fn apply(&self, changes: &[Change]) -> impl Future<Output = Result<Vec<i64>, BoxError>> + Send;
@@ -64,24 +71,22 @@ pub trait InboxStore: InboxAdmin + Clone + 'static {
     ) -> impl Future<Output = Result<(), BoxError>> + Send;
 }
 
-/// A delivery that a claim took.
-#[derive(Debug, Clone)]
-pub struct Leased {
-    /// Its number in the store.
+/// One claim on one delivery.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Attempt {
+    /// The delivery's number in the store.
     pub number: i64,
-    /// Its attempts, this one included.
+    /// The token that it was claimed with.
+    pub token: Token,
+    /// The delivery's attempts, this one included.
     pub attempts: u32,
-    /// The delivery.
-    pub record: Record,
 }
 
 /// What becomes of a running delivery.
 #[derive(Debug, Clone)]
 pub struct Change {
-    /// Its number in the store.
-    pub number: i64,
-    /// The token that it was claimed with.
-    pub token: Token,
+    /// The attempt that must still hold it.
+    pub attempt: Attempt,
     /// Its next state. `Running` renews the lease.
     pub state: State,
     /// How long until it is due, or until its lease ends.
@@ -93,8 +98,8 @@ pub struct Change {
 }
 
 impl Change {
-    pub(crate) fn new(number: i64, token: Token, state: State) -> Self {
-        Self { number, token, state, delay: Duration::ZERO, error: None, refund: false }
+    pub(crate) fn new(attempt: Attempt, state: State) -> Self {
+        Self { attempt, state, delay: Duration::ZERO, error: None, refund: false }
     }
 }
 

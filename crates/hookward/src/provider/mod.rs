@@ -40,7 +40,7 @@ pub struct Provider {
     pub(crate) scheme: Arc<dyn Scheme>,
     pub(crate) timestamp: Option<Field>,
     pub(crate) time_format: TimeFormat,
-    pub(crate) tolerance: Duration,
+    tolerance: Option<Duration>,
     pub(crate) id: Option<Field>,
     pub(crate) event_type: Vec<Field>,
     pub(crate) data_path: String,
@@ -89,7 +89,7 @@ impl Provider {
             scheme: Arc::new(scheme),
             timestamp: None,
             time_format: TimeFormat::Seconds,
-            tolerance: Duration::from_secs(300),
+            tolerance: None,
             id: None,
             event_type: Vec::new(),
             data_path: String::new(),
@@ -119,8 +119,9 @@ impl Provider {
 
     /// How far the timestamp may be from our clock, either way. The default is 300 s.
     /// Zero demands the current second; it does not turn the check off.
+    /// The provider must have a [`timestamp`](Self::timestamp) to check.
     pub fn tolerance(mut self, tolerance: Duration) -> Self {
-        self.tolerance = tolerance;
+        self.tolerance = Some(tolerance);
         self
     }
 
@@ -186,11 +187,20 @@ impl Provider {
         self
     }
 
+    pub(crate) fn allowed_skew(&self) -> Duration {
+        self.tolerance.unwrap_or(Duration::from_secs(300))
+    }
+
     pub(crate) fn check(&self) -> Result<(), ConfigError> {
         let refuse =
             |why: &str| Err(ConfigError::Setting(format!("provider {}: {why}", self.name)));
         if let Err(why) = self.scheme.check(self) {
             return refuse(&why);
+        }
+        if self.tolerance.is_some()
+            && (self.timestamp.is_none() || self.time_format == TimeFormat::Unchecked)
+        {
+            return refuse("a tolerance is set, but there is no timestamp to check it against");
         }
         let fields = self.timestamp.iter().chain(&self.id).chain(&self.event_type);
         let kept = self.kept_headers.iter().map(String::as_str);

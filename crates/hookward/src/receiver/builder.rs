@@ -5,8 +5,8 @@ use std::{
 };
 
 use super::{
-    Receiver, Secrets, Shared, Tenant, body::Bodies, outcome::Reporter, running::Running,
-    tenant::Lookup,
+    Receiver, Secrets, Shared, Tenant, body::Bodies, budget::Budget, outcome::Reporter,
+    running::Running, tenant::Lookup,
 };
 use crate::{
     BoxError, ConfigError, Head, Provider, Secret,
@@ -121,8 +121,8 @@ impl ReceiverBuilder {
         self
     }
 
-    /// How many bytes all unfinished bodies may hold, before those over 64 KiB get 503.
-    /// Smaller ones have a quarter more. The default is 96 MiB, or twice the body limit if more.
+    /// How many bytes all unfinished requests may hold. Past it, a body over 64 KiB gets 503, and a
+    /// smaller one displaces the oldest. The default is 96 MiB, or twice the body limit if more.
     pub fn buffer_limit(mut self, bytes: usize) -> Self {
         self.buffer_limit = Some(bytes);
         self
@@ -167,7 +167,8 @@ impl ReceiverBuilder {
         });
         Ok(Receiver(Arc::new(Shared {
             reporter: Reporter::new(rules.provider.name()),
-            bodies: Bodies::new(body_limit, buffer_limit, self.body_timeout),
+            bodies: Bodies { limit: body_limit, timeout: self.body_timeout },
+            budget: Budget::new(buffer_limit),
             running: Running::new(self.max_handlers),
             handler_timeout: self.handler_timeout,
             rules,

@@ -86,8 +86,13 @@ impl Claimed<'_> {
                 } else {
                     "retries get 503 until the lease ends"
                 };
-                let (id, error) = (verified.delivery.id(), error.to_string());
-                tracing::error!(parent: &verified.span, provider = provider.name(), id, error, "the dedupe store did not record the outcome, so {risk}");
+                let cause =
+                    format!("the dedupe store did not record the outcome, so {risk}: {error}");
+                shared.reporter.warn(
+                    &verified.span,
+                    Some(&verified.delivery),
+                    Outcome::StoreFailed.because(cause),
+                );
             }
         }
 

@@ -1,4 +1,5 @@
 mod body;
+mod budget;
 mod builder;
 mod handle;
 mod outcome;
@@ -40,6 +41,7 @@ struct Shared {
     endpoint: String,
     handler_timeout: Duration,
     bodies: body::Bodies,
+    budget: budget::Budget,
     running: running::Running,
     reporter: outcome::Reporter,
 }

@@ -128,22 +128,26 @@ impl Reporter {
         Reply::with_status(status)
     }
 
-    /// Each line stands alone, because a filter set to `warn` turns the span off.
     pub(super) fn failed(
         &self,
         span: &Span,
         delivery: Option<&Delivery>,
         failure: Failure,
     ) -> Reply {
-        let (outcome, status) = self.record(span, failure.outcome);
+        let (_, status) = self.record(span, failure.outcome);
+        self.warn(span, delivery, failure);
+        Reply::with_status(status)
+    }
+
+    /// Each line stands alone, because a filter set to `warn` turns the span off.
+    pub(super) fn warn(&self, span: &Span, delivery: Option<&Delivery>, failure: Failure) {
         if let Some(suppressed) = self.log_limits[failure.outcome as usize].admit() {
-            let (id, suppressed) =
-                (delivery.and_then(Delivery::id), (suppressed > 0).then_some(suppressed));
+            let (id, (outcome, _)) = (delivery.and_then(Delivery::id), failure.outcome.row());
+            let suppressed = (suppressed > 0).then_some(suppressed);
             // An error from a store or a lookup may quote the request.
             let cause = failure.cause.replace(char::is_control, " ");
             tracing::warn!(parent: span, provider = self.provider, id, outcome, suppressed, "{cause}");
         }
-        Reply::with_status(status)
     }
 
     fn record(&self, span: &Span, outcome: Outcome) -> (&'static str, u16) {

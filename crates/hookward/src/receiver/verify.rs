@@ -36,16 +36,17 @@ impl<'a> Verified<'a> {
         let span = reporter.span();
         let verifying = async {
             let screened = rules.screen(&head)?;
-            let at_most = bodies.screen(&head)?;
+            let declared = bodies.screen(&head)?;
+            let mut charge = shared.budget.charge(&head);
             let found;
             let keys = match &shared.secrets {
                 Secrets::Fixed(keys) => keys,
                 Secrets::Lookup(lookup) => {
-                    found = find_keys(lookup, rules, &head).await?;
+                    found = find_keys(lookup, rules, &head, &mut charge).await?;
                     &found
                 }
             };
-            let body = bodies.read(at_most, next_chunk).await?;
+            let body = bodies.read(declared, &mut charge, next_chunk).await?;
             Ok::<_, Failure>(rules.verify(keys, &head, &screened, body)?)
         };
         let delivery = verifying.await.map_err(|failure| reporter.failed(&span, None, failure))?;

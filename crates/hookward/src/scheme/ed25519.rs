@@ -1,7 +1,7 @@
 use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
 
 use super::{
-    Encoding, Key, Material, Message, Scheme,
+    Encoding, Material, Message, Scheme, SignatureKey,
     encoding::Syntax,
     key_format::{KeyBytes, decode_hex},
     standard,
@@ -17,7 +17,7 @@ const MAX_ENTRIES: usize = 4;
 pub(crate) struct Discord;
 
 impl Scheme for Discord {
-    fn key(&self, secret: Material<'_>) -> Result<Box<dyn Key>, SecretError> {
+    fn key(&self, secret: Material<'_>) -> Result<Box<dyn SignatureKey>, SecretError> {
         Layout::discord().key(&from_hex(secret)?)
     }
 
@@ -64,7 +64,7 @@ impl Layout {
         }
     }
 
-    pub(super) fn key(self, public: &[u8]) -> Result<Box<dyn Key>, SecretError> {
+    pub(super) fn key(self, public: &[u8]) -> Result<Box<dyn SignatureKey>, SecretError> {
         match VerifyingKey::try_from(public) {
             // Anyone can forge signatures for a weak key, such as a placeholder of zeros.
             Ok(key) if !key.is_weak() => Ok(Box::new(PublicKey { key, layout: self })),
@@ -97,8 +97,9 @@ struct PublicKey {
     layout: Layout,
 }
 
-impl Key for PublicKey {
+impl SignatureKey for PublicKey {
     fn verify(&self, message: &Message<'_>) -> Result<(), VerifyError> {
+        self.layout.content.check_cuts(message)?;
         let mut content = None;
         self.layout.syntax.any(message, Signature::BYTE_SIZE, |signature| {
             let content = content.get_or_insert_with(|| self.layout.joined(message));

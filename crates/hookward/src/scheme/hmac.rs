@@ -4,7 +4,8 @@ use hmac::{KeyInit, Mac, digest::Output};
 use subtle::ConstantTimeEq;
 
 use super::{
-    Encoding, Key, KeyFormat, Material, Message, Scheme, encoding::Syntax, template::Template,
+    Encoding, KeyFormat, Material, Message, Scheme, SignatureKey, encoding::Syntax,
+    template::Template,
 };
 use crate::{Provider, SecretError, VerifyError};
 
@@ -76,7 +77,7 @@ impl Hmac {
 }
 
 impl Scheme for Hmac {
-    fn key(&self, secret: Material<'_>) -> Result<Box<dyn Key>, SecretError> {
+    fn key(&self, secret: Material<'_>) -> Result<Box<dyn SignatureKey>, SecretError> {
         Ok((self.prepare)(self, secret)?)
     }
 
@@ -100,7 +101,7 @@ impl Scheme for Hmac {
 /// Keys the chosen hash function, whose type is then out of sight.
 type Prepare = fn(&Hmac, Material<'_>) -> Result<Box<dyn Signer>, SecretError>;
 
-trait Signer: Key {
+trait Signer: SignatureKey {
     fn sign(&self, message: &Message<'_>) -> String;
 }
 
@@ -119,8 +120,9 @@ impl<M: Mac + Clone> Keyed<M> {
     }
 }
 
-impl<M: Mac + Clone + Send + Sync> Key for Keyed<M> {
+impl<M: Mac + Clone + Send + Sync> SignatureKey for Keyed<M> {
     fn verify(&self, message: &Message<'_>) -> Result<(), VerifyError> {
+        self.scheme.content.check_cuts(message)?;
         let verify_with = |mac| {
             let mut expected = None;
             self.scheme.syntax.any(message, M::output_size(), |signature| {

@@ -27,7 +27,7 @@ use crate::{Head, Provider, SecretError, VerifyError};
 /// A way of signing requests.
 pub trait Scheme: Send + Sync + 'static {
     /// Checks a receiver's secret and prepares it for use.
-    fn key(&self, secret: Material<'_>) -> Result<Box<dyn Key>, SecretError>;
+    fn key(&self, secret: Material<'_>) -> Result<Box<dyn SignatureKey>, SecretError>;
 
     /// The signature header's value, as the sender would make it with its own secret.
     fn sign(&self, secret: Material<'_>, message: &Message<'_>) -> Result<String, SecretError>;
@@ -54,7 +54,7 @@ pub trait Scheme: Send + Sync + 'static {
 }
 
 /// One secret, ready to check signatures.
-pub trait Key: Send + Sync {
+pub trait SignatureKey: Send + Sync {
     /// Succeeds if any of the message's signatures is right. Compare in constant time.
     fn verify(&self, message: &Message<'_>) -> Result<(), VerifyError>;
 }

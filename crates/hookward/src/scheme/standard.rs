@@ -1,6 +1,8 @@
 #[cfg(feature = "ed25519")]
 use super::ed25519;
-use super::{Encoding, Hmac, Key, KeyFormat, Material, Message, Scheme, key_format::after_label};
+use super::{
+    Encoding, Hmac, KeyFormat, Material, Message, Scheme, SignatureKey, key_format::after_label,
+};
 use crate::{Provider, SecretError};
 
 pub(super) const CONTENT: &str = "{id}.{timestamp}.{body}";
@@ -15,7 +17,7 @@ impl Standard {
 }
 
 impl Scheme for Standard {
-    fn key(&self, secret: Material<'_>) -> Result<Box<dyn Key>, SecretError> {
+    fn key(&self, secret: Material<'_>) -> Result<Box<dyn SignatureKey>, SecretError> {
         match labelled(secret, "whpk_") {
             None => self.0.key(secret),
             #[cfg(feature = "ed25519")]

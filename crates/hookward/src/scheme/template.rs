@@ -1,5 +1,7 @@
 use super::Message;
-use crate::{Provider, provider::Field};
+use serde::de::IgnoredAny;
+
+use crate::{Provider, VerifyError, provider::Field};
 
 /// Which parts of a request are signed, and the text that joins them.
 #[derive(Debug, Clone)]
@@ -53,10 +55,38 @@ impl Template {
                 _ => {}
             }
         }
+        if in_header(&provider.timestamp) && !self.0.contains(&Part::Timestamp) {
+            return Err("the timestamp header is not signed, so it would stop no replay".into());
+        }
         if self.0.contains(&Part::Body) {
             Ok(())
         } else {
             Err("the signed content must include {body}".into())
+        }
+    }
+
+    /// Refuses a message that may be an authentic one cut at other places. The same bytes would be
+    /// signed, but the id would be new and the body would be text from inside the old one.
+    pub(super) fn check_cuts(&self, message: &Message<'_>) -> Result<(), VerifyError> {
+        let is_number = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
+        let is_recut = match &self.0[..] {
+            // Such an id has swallowed the old timestamp. What is left of the body is never JSON.
+            [Part::Id, Part::Text(joint), Part::Timestamp, ..] => {
+                let id = message.id.unwrap_or_default();
+                joint.chars().next().is_some_and(|joint| {
+                    id.split(joint).skip(1).any(|part| part.len() >= 10 && is_number(part))
+                }) && serde_json::from_slice::<IgnoredAny>(message.body).is_err()
+            }
+            [Part::Timestamp, Part::Body] => {
+                !message.timestamp.is_some_and(is_number)
+                    || message.body.first().is_some_and(u8::is_ascii_digit)
+            }
+            _ => false,
+        };
+        if is_recut {
+            Err(VerifyError::Scheme("the signed parts may have been cut anew, as in a replay"))
+        } else {
+            Ok(())
         }
     }
 

@@ -5,7 +5,7 @@ use http::Uri;
 use sha2::{Digest, Sha256};
 
 use super::{
-    Encoding, Key, KeyFormat, Material, Message, Scheme,
+    Encoding, KeyFormat, Material, Message, Scheme, SignatureKey,
     encoding::Syntax,
     hmac::{digests_equal, keyed},
 };
@@ -76,7 +76,7 @@ impl Twilio {
 }
 
 impl Scheme for Twilio {
-    fn key(&self, secret: Material<'_>) -> Result<Box<dyn Key>, SecretError> {
+    fn key(&self, secret: Material<'_>) -> Result<Box<dyn SignatureKey>, SecretError> {
         Ok(Box::new(AuthToken {
             mac: keyed(&KeyFormat::Text.derive(secret)?.0)?,
             scheme: self.clone(),
@@ -118,7 +118,7 @@ struct AuthToken {
     scheme: Twilio,
 }
 
-impl Key for AuthToken {
+impl SignatureKey for AuthToken {
     fn verify(&self, message: &Message<'_>) -> Result<(), VerifyError> {
         let mut fields = Fields::new();
         if let Some(hash) = self.scheme.body_hash(message) {
@@ -134,10 +134,18 @@ impl Key for AuthToken {
             }
             fields = sorted(fields);
         }
-        SYNTAX.any(message, 20, |signature| {
-            let digest = |origin: &String| self.scheme.digest(&self.mac, origin, message, &fields);
-            self.scheme.origins.iter().any(|origin| digests_equal(&digest(origin), signature))
-        })
+        let digest = |origin: &String| self.scheme.digest(&self.mac, origin, message, &fields);
+        let verify_at = |origin| {
+            let mut expected = None;
+            SYNTAX.any(message, 20, |signature| {
+                digests_equal(expected.get_or_insert_with(|| digest(origin)), signature)
+            })
+        };
+        let mut result = Err(VerifyError::Mismatch);
+        for origin in &self.scheme.origins {
+            result = result.or_else(|_| verify_at(origin));
+        }
+        result
     }
 }
 

@@ -9,7 +9,7 @@ use tokio::{
 use super::random_id;
 use crate::{
     dedupe::{Key, Token},
-    inbox::{Change, Filter, InboxStore, Record, State},
+    inbox::{Attempt, Change, Filter, InboxStore, Record, State},
 };
 
 const LONG: Duration = Duration::from_mins(10);
@@ -70,12 +70,12 @@ async fn keeps_records_whole_and_endpoints_apart(store: &impl InboxStore) {
     insert(store, &other, 0..1).await;
 
     let mut claimed = store.claim(&endpoint, Token(1), LONG, 10).await.unwrap();
-    claimed.sort_by_key(|leased| leased.record.id.is_none());
+    claimed.sort_by_key(|(_, record)| record.id.is_none());
     assert!(
-        claimed.iter().map(|leased| &leased.record).eq(rows.iter().map(|row| &row.1)),
+        claimed.iter().map(|(_, record)| record).eq(rows.iter().map(|row| &row.1)),
         "records changed"
     );
-    let (entry, record) = store.show(claimed[0].number).await.unwrap().unwrap();
+    let (entry, record) = store.show(claimed[0].0.number).await.unwrap().unwrap();
     assert_eq!(
         (&entry.tenant, &entry.event_type, &record),
         (&record.tenant, &record.event_type, &rows[0].1)
@@ -106,11 +106,12 @@ async fn claims_in_order_and_within_the_limit(store: &impl InboxStore) {
         insert(store, &endpoint, id..id + 1).await;
         sleep(Duration::from_millis(3)).await;
     }
-    for (lease, expected) in [(Duration::ZERO, "0"), (LONG, "0"), (LONG, "1"), (LONG, "2")] {
-        let claimed = store.claim(&endpoint, Token::random(), lease, 1).await.unwrap();
-        let ids: Vec<_> = claimed.iter().map(|leased| leased.record.id.as_deref()).collect();
-        assert_eq!(ids, [Some(expected)], "expired leases come first, then the longest due");
+    for expected in ["0", "1", "2"] {
+        let claimed = store.claim(&endpoint, Token::random(), Duration::ZERO, 1).await.unwrap();
+        let ids: Vec<_> = claimed.iter().map(|(_, record)| record.id.as_deref()).collect();
+        assert_eq!(ids, [Some(expected)], "the longest due comes first");
     }
+    assert_eq!(store.expired(&endpoint, 2).await.unwrap().len(), 2);
 }
 
 async fn concurrent_claims_never_share(store: &impl InboxStore) {
@@ -123,7 +124,7 @@ async fn concurrent_claims_never_share(store: &impl InboxStore) {
                 let mut numbers = Vec::new();
                 for _ in 0..100 {
                     let claimed = store.claim(&endpoint, Token(token), LONG, 3).await.unwrap();
-                    numbers.extend(claimed.iter().map(|leased| leased.number));
+                    numbers.extend(claimed.iter().map(|(attempt, _)| attempt.number));
                 }
                 numbers
             }
@@ -186,10 +187,7 @@ async fn agrees_with_the_model(store: &impl InboxStore, seed: u64) {
             3..=6 => {
                 steps.push(format!("claim by {step} for {delay:?}"));
                 store.claim(&endpoint, Token(step), delay, 10).await.unwrap();
-                for row in model
-                    .values_mut()
-                    .filter(|row| row.is_due && matches!(row.state, Pending | Running))
-                {
+                for row in model.values_mut().filter(|row| row.is_due && row.state == Pending) {
                     (row.state, row.token, row.is_due) = (Running, Token(step), delay.is_zero());
                     row.attempts += 1;
                 }
@@ -204,7 +202,7 @@ async fn agrees_with_the_model(store: &impl InboxStore, seed: u64) {
                     delay: if state == Done { Duration::ZERO } else { delay },
                     error: random.bool().then(|| format!("error {step}")),
                     refund: state == Pending && random.bool(),
-                    ..Change::new(number, token, state)
+                    ..Change::new(Attempt { number, token, attempts: 0 }, state)
                 };
                 steps.push(format!("{change:?} to {id}"));
                 let applied = match random.bool() {
@@ -241,6 +239,17 @@ async fn agrees_with_the_model(store: &impl InboxStore, seed: u64) {
                 );
             }
         }
+
+        let mut expired = store.expired(&endpoint, 10).await.unwrap();
+        expired
+            .sort_by_key(|attempt| numbers.iter().find(|(_, number)| **number == attempt.number));
+        let lapsed = model.iter().filter(|(_, row)| row.state == Running && row.is_due);
+        let lapsed = lapsed.map(|(id, row)| Attempt {
+            number: numbers[id],
+            token: row.token,
+            attempts: row.attempts,
+        });
+        assert_eq!(expired, Vec::from_iter(lapsed), "{steps:#?}");
 
         let mut stored = BTreeMap::new();
         for entry in store.list(&all_of(&endpoint)).await.unwrap() {

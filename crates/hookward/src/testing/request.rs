@@ -50,7 +50,7 @@ impl<'a> Draft<'a> {
 
     /// Dates it an hour before the provider's tolerance begins.
     pub fn stale(self) -> Self {
-        let age = self.sender.provider.tolerance + Duration::from_hours(1);
+        let age = self.sender.provider.allowed_skew() + Duration::from_hours(1);
         self.at(SystemTime::now() - age)
     }
 

@@ -1,0 +1,109 @@
+//! Whatever makes an unverified request wait, its memory is counted.
+
+use std::time::Duration;
+
+use axum::{Router, body::Body, routing::post};
+use bytes::Bytes;
+use hookward::{Provider, Receiver, ReceiverBuilder, testing::SignedRequest};
+use hookward_axum::WebhookLayer;
+use hookward_tests::{client::streamed, pair};
+use tokio::{task::JoinHandle, time::sleep};
+use tower::ServiceExt;
+
+const LIMIT: usize = 1 << 20;
+
+fn app(builder: ReceiverBuilder) -> Router {
+    let receiver = builder.buffer_limit(LIMIT).build().unwrap();
+    Router::new().route("/", post(async || {})).layer(WebhookLayer::new(receiver))
+}
+
+fn provider() -> Provider {
+    Provider::doquill().body_limit(LIMIT)
+}
+
+/// Starts a request that declares `declared` bytes, and gives it time to settle.
+async fn start(
+    app: &Router,
+    signed: &SignedRequest,
+    declared: Option<usize>,
+    stalls: bool,
+) -> JoinHandle<u16> {
+    let chunks = signed.body.chunks(10_000).map(Bytes::copy_from_slice).collect();
+    let mut request = signed.to_http::<Body>("/").map(|_| streamed(chunks, stalls));
+    request
+        .headers_mut()
+        .extend(declared.map(|length| (hyper::header::CONTENT_LENGTH, length.into())));
+    let response = app.clone().oneshot(request);
+    let task = tokio::spawn(async { response.await.unwrap().status().as_u16() });
+    sleep(Duration::from_millis(if stalls { 20 } else { 200 })).await;
+    task
+}
+
+fn still_waiting(tasks: &[JoinHandle<u16>]) -> usize {
+    tasks.iter().filter(|task| !task.is_finished()).count()
+}
+
+#[tokio::test(start_paused = true)]
+async fn stalled_requests_of_any_shape_are_bounded_and_lock_no_small_delivery_out() {
+    // What each holds: twice its body, its headers, and 4 KiB with 128 bytes for each header.
+    for (body, header, fit) in [(10_000, 0, 42), (0, 20_000, 42), (0, 0, 213)] {
+        let (sender, builder) = pair(provider());
+        let app = app(builder);
+        let stalling =
+            sender.request(vec![b' '; body]).header("x-padding", &"x".repeat(header)).sign();
+        let mut tasks = Vec::new();
+        for _ in 0..300 {
+            tasks.push(start(&app, &stalling, None, true).await);
+        }
+        assert_eq!(
+            (still_waiting(&tasks), still_waiting(&tasks[300 - fit..])),
+            (fit, fit),
+            "the newest stay"
+        );
+        assert_eq!(tasks.remove(0).await.unwrap(), 503);
+
+        for (size, declared, status) in [
+            (65_537, Some(65_537), 503),
+            (200_000, None, 503),
+            (65_536, Some(65_536), 200),
+            (30_000, None, 200),
+        ] {
+            let signed = sender.request(vec![b' '; size]).sign();
+            assert_eq!(
+                start(&app, &signed, declared, false).await.await.unwrap(),
+                status,
+                "{size}"
+            );
+        }
+        tasks.iter().for_each(JoinHandle::abort);
+        sleep(Duration::from_secs(30)).await;
+        assert_eq!(
+            start(&app, &sender.request(vec![b' '; LIMIT]).sign(), None, false)
+                .await
+                .await
+                .unwrap(),
+            200
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_declared_length_reserves_nothing() {
+    let (sender, builder) = pair(provider());
+    let (app, mut tasks) = (app(builder), Vec::new());
+    for _ in 0..100 {
+        tasks.push(start(&app, &sender.request("{").sign(), Some(LIMIT), true).await);
+    }
+    assert_eq!(still_waiting(&tasks), 100);
+}
+
+#[tokio::test(start_paused = true)]
+async fn requests_that_wait_for_a_lookup_are_bounded_too() {
+    let app = app(Receiver::builder(provider()).secret_lookup(|_| std::future::pending()));
+    let signed = pair(provider()).0.request("").header("x-padding", &"x".repeat(20_000)).sign();
+    let mut tasks = Vec::new();
+    for _ in 0..100 {
+        tasks.push(start(&app, &signed, None, true).await);
+    }
+    assert_eq!(still_waiting(&tasks), 42);
+}
