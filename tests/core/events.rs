@@ -237,6 +237,19 @@ fn the_provider_says_where_type_and_data_are() {
 }
 
 #[test]
+fn an_id_in_the_body_is_read_exactly() {
+    for (json, id) in [
+        (r#""a\"\u0062""#, Some("a\"b")),
+        ("123456789012345678901234567890", Some("123456789012345678901234567890")),
+        ("-1", Some("-1")),
+        ("null", None),
+        ("[]", None),
+    ] {
+        assert_eq!(delivery_as(Provider::stripe(), format!(r#"{{"id":{json}}}"#), &[]).id(), id);
+    }
+}
+
+#[test]
 fn an_unsigned_content_type_cannot_change_what_json_says() {
     let body = r#"{"title":"&amount=9&payload={}&","amount":5}"#;
     let headers =

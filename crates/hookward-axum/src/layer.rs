@@ -1,4 +1,7 @@
-use std::task::{Context, Poll};
+use std::{
+    future::poll_fn,
+    task::{Context, Poll},
+};
 
 use axum::{
     body::Body,
@@ -6,7 +9,8 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use bytes::Bytes;
-use hookward::{BoxError, Receiver, adapter::Detach};
+use hookward::{BoxError, Delivery, Receiver, adapter::Detach};
+use http::request::Parts;
 use tower_layer::Layer;
 use tower_service::Service;
 
@@ -60,25 +64,31 @@ where
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
         let Self { receiver, mut inner } = self.clone();
-        let (parts, body) = request.into_parts();
+        let (mut parts, body) = request.into_parts();
         let receiving = async move {
             let handled = async {
                 let claimed = verify(&receiver, &parts, body).await?.claim().await?;
-                claimed
-                    .run(|delivery| async move {
-                        let mut request =
-                            Request::from_parts(parts, Body::from(delivery.body().clone()));
-                        if delivery.body().len() > AXUM_BODY_LIMIT {
-                            DefaultBodyLimit::disable().apply(&mut request);
-                        }
-                        request.extensions_mut().insert(delivery);
-                        std::future::poll_fn(|cx| inner.poll_ready(cx)).await?;
-                        inner.call(request).await.map(IntoResponse::into_response)
-                    })
-                    .await
+                let (parts, inner) = (&mut parts, &mut inner);
+                let handler = |delivery| async move {
+                    poll_fn(|cx| inner.poll_ready(cx)).await?;
+                    let response = inner.call(with_delivery(parts, delivery));
+                    response.await.map(IntoResponse::into_response)
+                };
+                claimed.run(handler).await
             };
             handled.await.unwrap_or_else(|reply| Ok(respond(reply)))
         };
         Self::Future::new(Box::pin(receiving), |rest| drop(tokio::spawn(rest)))
     }
+}
+
+/// Takes the parts through a reference, or the future would have room for them three times over.
+fn with_delivery(parts: &mut Parts, delivery: Delivery) -> Request {
+    let parts = std::mem::replace(parts, Request::new(()).into_parts().0);
+    let mut request = Request::from_parts(parts, Body::from(delivery.body().clone()));
+    if delivery.body().len() > AXUM_BODY_LIMIT {
+        DefaultBodyLimit::disable().apply(&mut request);
+    }
+    request.extensions_mut().insert(delivery);
+    request
 }

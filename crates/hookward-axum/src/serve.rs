@@ -1,27 +1,22 @@
 use std::{
-    convert::Infallible,
     pin::pin,
     sync::{
         Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
+        atomic::{AtomicUsize, Ordering::SeqCst},
     },
     time::Duration,
 };
 
-use axum::{extract::Request, response::Response};
-use hyper::{
-    body::Incoming,
-    service::{Service as _, service_fn},
-};
+use axum::{Router, extract::Request};
+use hyper::{body::Incoming, service::service_fn};
 use hyper_util::{
     rt::{TokioExecutor, TokioIo},
     server::conn::auto::Builder,
-    service::TowerToHyperService,
 };
 use tokio::{
     net::{TcpListener, TcpStream},
-    sync::{Notify, Semaphore, watch},
-    time::{Instant, interval_at, sleep, timeout},
+    sync::{Notify, Semaphore, oneshot, watch},
+    time::{sleep, timeout},
 };
 use tower_service::Service;
 
@@ -40,13 +35,9 @@ const CLOSING_TIME: Duration = Duration::from_secs(1);
 /// takes at most 4,096 connections, 128 streams on each, and 64 KiB of headers. When all
 /// connections are taken, the oldest is asked to close.
 /// A response that streams for over 10 s is cut off.
-pub async fn serve<S>(listener: TcpListener, app: S, shutdown: impl Future<Output = ()>)
-where
-    S: Service<Request<Incoming>, Response = Response, Error = Infallible, Future: Send>
-        + Clone
-        + Send
-        + 'static,
-{
+pub async fn serve(listener: TcpListener, app: Router, shutdown: impl Future<Output = ()>) {
+    // This builds each route once, and not anew for every request.
+    let app = app.with_state(());
     let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS as usize));
     let (stop, stopping) = watch::channel(());
     let make_room = Arc::new(Notify::new());
@@ -88,56 +79,84 @@ where
     drop(slots.acquire_many(MAX_CONNECTIONS).await);
 }
 
-async fn serve_connection<S>(stream: TcpStream, app: S, close: impl Future<Output = ()>)
-where
-    S: Service<Request<Incoming>, Response = Response, Error = Infallible, Future: Send>
-        + Clone
-        + Send
-        + 'static,
-{
+async fn serve_connection(
+    stream: TcpStream,
+    app: Router,
+    close: impl Future<Output = ()> + Send + 'static,
+) {
     let _ = stream.set_nodelay(true);
-    // Each request holds a clone, so the count of references says whether any is under way.
-    let answered = Arc::new(AtomicBool::new(true));
-    let service = {
-        let (app, answered) = (TowerToHyperService::new(app), answered.clone());
-        service_fn(move |request| {
-            let (response, answered) = (app.call(request), answered.clone());
-            async move {
-                let response = response.await;
-                answered.store(true, Relaxed);
-                response
-            }
-        })
-    };
-    let is_busy = || Arc::strong_count(&answered) > 2;
-
+    let activity = Arc::new(Activity::default());
+    let service = service_fn(|request: Request<Incoming>| {
+        let (response, under_way) = (app.clone().call(request), UnderWay::new(activity.clone()));
+        async move {
+            let _under_way = under_way;
+            response.await
+        }
+    });
     let mut builder = Builder::new(TokioExecutor::new());
     builder.http1().max_buf_size(READ_BUFFER as usize);
     builder.http2().max_concurrent_streams(MAX_STREAMS).max_header_list_size(READ_BUFFER);
     let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
 
-    // One slow timer for the connection covers stalled headers in both protocols, and a stalled
-    // HTTP/2 preface, where hyper's own timeout covers only HTTP/1.
-    let idle = async {
-        let mut checks = interval_at(Instant::now() + IDLE_CHECK, IDLE_CHECK);
-        let mut quiet_checks = 0;
-        while quiet_checks < 2 {
-            checks.tick().await;
-            quiet_checks =
-                if answered.swap(false, Relaxed) || is_busy() { 0 } else { quiet_checks + 1 };
+    // A task of its own, so that serving a request does not poll its timer and signals.
+    let (mut alarm, time_to_close) = oneshot::channel::<()>();
+    let watched = activity.clone();
+    tokio::spawn(async move {
+        tokio::select! {
+            () = alarm.closed() => {}
+            () = close => {}
+            () = watched.idle() => {}
         }
-    };
+    });
     tokio::select! {
         biased;
         _ = connection.as_mut() => return,
-        () = close => {}
-        () = idle => {}
+        _ = time_to_close => {}
     }
     connection.as_mut().graceful_shutdown();
     let mut was_busy = true;
-    while std::mem::replace(&mut was_busy, is_busy()) {
+    while std::mem::replace(&mut was_busy, activity.is_busy()) {
         if timeout(CLOSING_TIME, connection.as_mut()).await.is_ok() {
             return;
         }
+    }
+}
+
+/// The requests of one connection.
+#[derive(Default)]
+struct Activity {
+    started: AtomicUsize,
+    finished: AtomicUsize,
+}
+
+impl Activity {
+    fn is_busy(&self) -> bool {
+        self.finished.load(SeqCst) != self.started.load(SeqCst)
+    }
+
+    /// Covers stalled headers in both protocols and a stalled HTTP/2 preface, where hyper's own
+    /// timeout covers only HTTP/1.
+    async fn idle(&self) {
+        let (mut quiet_checks, mut finished) = (0, 0);
+        while quiet_checks < 2 {
+            sleep(IDLE_CHECK).await;
+            let before = std::mem::replace(&mut finished, self.finished.load(SeqCst));
+            quiet_checks = if before != finished || self.is_busy() { 0 } else { quiet_checks + 1 };
+        }
+    }
+}
+
+struct UnderWay(Arc<Activity>);
+
+impl UnderWay {
+    fn new(activity: Arc<Activity>) -> Self {
+        activity.started.fetch_add(1, SeqCst);
+        Self(activity)
+    }
+}
+
+impl Drop for UnderWay {
+    fn drop(&mut self) {
+        self.0.finished.fetch_add(1, SeqCst);
     }
 }

@@ -12,7 +12,6 @@ use anyhow::{Context, Result};
 use axum::{
     body::{Body, Bytes, to_bytes},
     extract::{Request, State},
-    handler::Handler,
     response::{AppendHeaders, IntoResponse, Response},
 };
 use clap::Args;
@@ -72,7 +71,7 @@ impl Listen {
 
         let output_closed = Notify::new();
         let listener = Arc::new(Listener { provider, secret, url, receiver, json, output_closed });
-        let app = on_request.with_state(listener.clone());
+        let app = axum::Router::new().fallback(on_request).with_state(listener.clone());
         hookward_axum::serve(socket, app, listener.output_closed.notified()).await;
         Ok(())
     }

@@ -81,15 +81,24 @@ async fn insert(
     endpoint: &str,
     rows: &[(Option<Key>, Record)],
 ) -> Result<(), sqlx::Error> {
-    // A 200 must not outrun the disk, even where the pool's sessions commit asynchronously.
-    let insert = formatcp!(
+    const START: &str = formatcp!(
         "WITH stored AS (
             INSERT INTO hookward_inbox AS old (due_at, received_at, endpoint, key, {RECORD})
-            SELECT {NOW}, {NOW}, $1, * FROM unnest($2, $3, $4, $5, $6, $7, $8, $9, $10) {ON_REPEAT})
-        SELECT pg_notify('hookward_inbox', left($1, 200)),
+            SELECT {NOW}, {NOW}, $1,"
+    );
+    // A 200 must not outrun the disk, even where the pool's sessions commit asynchronously.
+    const END: &str = formatcp!(
+        "{ON_REPEAT}) SELECT pg_notify('hookward_inbox', left($1, 200)),
             CASE WHEN current_setting('synchronous_commit') = 'off'
                 THEN set_config('synchronous_commit', 'on', true) END"
     );
+    // Postgres plans `unnest` anew each time, which a lone request would feel.
+    let insert = match rows {
+        [_] => formatcp!(
+            "{START} $2[1], $3[1], $4[1], $5[1], $6[1], $7[1], $8[1], $9[1], $10[1] {END}"
+        ),
+        _ => formatcp!("{START} * FROM unnest($2, $3, $4, $5, $6, $7, $8, $9, $10) {END}"),
+    };
     sqlx::query(insert)
         .bind(endpoint)
         .bind(column(rows, |(key, _)| key.as_ref().map(Key::as_bytes)))

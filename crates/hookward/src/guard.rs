@@ -37,7 +37,8 @@ pub(crate) async fn guarded<F: Future>(
     if let Poll::Ready(output) = poll_fn(|cx| Poll::Ready(Pin::new(&mut caught).poll(cx))).await {
         return output;
     }
-    timeout_at(deadline(), caught).await.unwrap_or(Err(Interrupted::TimedOut))
+    // Boxed, like all that only a slow request needs: past 1 KiB, a future is much slower to allocate.
+    Box::pin(timeout_at(deadline(), caught)).await.unwrap_or(Err(Interrupted::TimedOut))
 }
 
 /// Calls a store or a secret lookup.

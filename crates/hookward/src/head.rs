@@ -54,7 +54,9 @@ impl<'a> Head<'a> {
         query: Option<&'a str>,
         headers: &'a (impl Headers + ?Sized),
     ) -> Self {
-        Self { path, query, lines: headers.lines().collect() }
+        let mut lines = Vec::with_capacity(16);
+        headers.lines().for_each(|line| lines.push(line));
+        Self { path, query, lines }
     }
 
     /// The path, still percent-encoded.
@@ -68,6 +70,7 @@ impl<'a> Head<'a> {
     }
 
     /// The first header of this name, if it is text.
+    #[inline]
     pub fn header(&self, name: &str) -> Option<&'a str> {
         str::from_utf8(self.values(name).next()?).ok()
     }
@@ -77,16 +80,13 @@ impl<'a> Head<'a> {
         self.lines.iter().copied()
     }
 
+    #[inline]
     pub(crate) fn values(&self, name: &str) -> impl Iterator<Item = &'a [u8]> {
-        self.lines
-            .iter()
-            .filter(move |(line, _)| {
-                line.len() == name.len() && (*line == name || line.eq_ignore_ascii_case(name))
-            })
-            .map(|(_, value)| *value)
+        self.lines().filter(move |(line, _)| same_name(line, name)).map(|(_, value)| value)
     }
 
     /// What follows `prefix` in each entry of a list header, however the entries were joined.
+    #[inline]
     pub(crate) fn entries(&self, name: &str, prefix: &str) -> impl Iterator<Item = &'a [u8]> {
         self.values(name).flat_map(move |line| entries(line, prefix.as_bytes()))
     }
@@ -98,17 +98,26 @@ impl fmt::Debug for Head<'_> {
     }
 }
 
+/// The length and the last letter rule out nearly every other header without a call.
+#[inline]
+fn same_name(left: &str, right: &str) -> bool {
+    let outline = |name: &str| (name.len(), name.bytes().next_back().map(|last| last | 0x20));
+    outline(left) == outline(right) && (left == right || left.eq_ignore_ascii_case(right))
+}
+
 // A plain split will not do: the prefix `v1,` holds one of the separators.
+#[inline]
 fn entries<'a>(mut rest: &'a [u8], prefix: &[u8]) -> impl Iterator<Item = &'a [u8]> {
     std::iter::from_fn(move || {
         while !rest.is_empty() {
+            rest = rest.trim_ascii_start();
             let wanted = rest.strip_prefix(prefix);
-            let mut parts =
-                wanted.unwrap_or(rest).splitn(2, |byte| matches!(byte, b' ' | b'\t' | b',' | b';'));
-            let entry = parts.next()?;
-            rest = parts.next().unwrap_or_default();
+            let start = wanted.unwrap_or(rest);
+            let (entry, after) =
+                start.split_at(memchr::memchr3(b' ', b',', b';', start).unwrap_or(start.len()));
+            rest = after.get(1..).unwrap_or_default();
             if wanted.is_some() && !entry.is_empty() {
-                return Some(entry);
+                return Some(entry.trim_ascii_end());
             }
         }
         None

@@ -130,6 +130,7 @@ impl Rules {
     }
 
     /// Refuses an unsigned or stale request before its body is read.
+    #[inline]
     pub(crate) fn screen<'a>(&'a self, head: &Head<'a>) -> Result<Screened<'a>, VerifyError> {
         let mut refusal = None;
         for names in &self.families {
@@ -195,21 +196,24 @@ impl Rules {
 
         let header_type =
             names.event_type.iter().find_map(|field| str::from_utf8(field.in_head(head)?).ok());
-        let kept = names
-            .kept
-            .iter()
-            .filter_map(|(name, sent_as)| Some((name.clone(), head.header(sent_as)?.to_owned())));
-        let form_type = form_type.map(|value| ("content-type".to_owned(), value.to_owned()));
+        let mut headers = Vec::new();
+        for (name, sent_as) in &names.kept {
+            headers.extend(head.header(sent_as).map(|value| (name.clone(), value.to_owned())));
+        }
+        if let Some(value) = form_type {
+            headers.push(("content-type".to_owned(), value.to_owned()));
+        }
         Ok(Delivery(Arc::new(Contents {
             origin: origin.clone(),
             // Distinct events could share an empty id, and all but the first would be lost.
             id: id.filter(|id| !id.is_empty()),
             event_type: header_type.map_or_else(OnceLock::new, |name| Some(name.to_owned()).into()),
-            headers: kept.chain(form_type).collect(),
+            headers,
             body,
         })))
     }
 
+    #[inline]
     fn check_time(&self, text: &str) -> Result<(), VerifyError> {
         self.provider.time_format.check(text, (self.clock)(), self.provider.allowed_skew())
     }

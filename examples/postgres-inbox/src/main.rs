@@ -79,11 +79,9 @@ async fn on_davi(webhook: WebhookEvent<serde_json::Value>) -> Result<(), Handler
 
 /// The id and type are the sender's text, so they are escaped to stay on their line.
 fn print_handled(delivery: &Delivery, event_type: &str) {
-    println!(
-        "handled {} {}",
-        delivery.id().unwrap_or("-").escape_debug(),
-        event_type.escape_debug()
-    );
+    let id = delivery.id().unwrap_or("-");
+    let line = format!("handled {} {}", id.escape_debug(), event_type.escape_debug());
+    println!("{line}");
 }
 
 #[cfg(test)]

@@ -6,16 +6,15 @@ use std::{
 };
 
 use foldhash::fast::RandomState;
-use moka::{notification::RemovalCause, policy::EvictionPolicy, sync::Cache};
+use moka::{policy::EvictionPolicy, sync::SegmentedCache};
 use tokio::time::Instant;
 
-use super::{Claim, DedupeStore, Key, Token};
-use crate::{
-    BoxError,
-    telemetry::{LogLimit, metric},
-};
+use super::{Claim, DedupeStore, Key, Token, turnover::Turnover};
+use crate::BoxError;
 
 const SHARDS: usize = 64;
+/// As good as for ever, and safe to add to the present.
+const CENTURY: Duration = Duration::from_hours(100 * 365 * 24);
 
 type Claims = HashMap<Key, Lease, RandomState>;
 
@@ -26,48 +25,30 @@ type Claims = HashMap<Key, Lease, RandomState>;
 pub struct MemoryStore {
     /// Apart from moka, which would evict live claims and cannot insert-if-absent atomically.
     claims: Arc<[Mutex<Claims>; SHARDS]>,
-    /// Expiry is checked on lookup, because moka's own sweep can stall a caller for 500 ms.
-    done: Cache<Key, Done, RandomState>,
+    /// Holds when each expires, because moka's own expiry sweep can stall a caller for 500 ms.
+    done: SegmentedCache<Key, Instant, RandomState>,
+    turnover: Arc<Turnover>,
 }
 
 struct Lease {
     token: Token,
-    start: Instant,
-    length: Duration,
-}
-
-#[derive(Clone, Copy)]
-struct Done {
-    at: Instant,
-    retention: Duration,
+    end: Instant,
 }
 
 impl MemoryStore {
-    /// Keeps the `capacity` most recently seen ids. It warns when it must drop one that is younger
+    /// Keeps about the `capacity` most recently seen ids. It warns when it must drop one that is younger
     /// than `retry_window`, the time for which the sender may repeat it.
     pub fn new(capacity: u64, retry_window: Duration) -> Self {
-        let log_limit = LogLimit::default();
-        let on_removal = move |_, done: Done, cause| {
-            if cause != RemovalCause::Size || done.at.elapsed() >= retry_window {
-                return;
-            }
-            metric!(counter, "hookward_dedupe_early_evictions_total"; increment(1));
-            if let Some(suppressed) = log_limit.admit() {
-                tracing::warn!(
-                    capacity,
-                    suppressed,
-                    "forgot an id that its sender may still retry; use a larger MemoryStore or a shared store"
-                );
-            }
-        };
+        // moka pauses to rebuild its tables, for longer the more a segment holds.
+        let segments = capacity.div_ceil(125_000).clamp(1, 256);
         Self {
             claims: Arc::new(std::array::from_fn(|_| Mutex::default())),
             // The default policy turns new keys away once full, and the newest are the ones repeated.
-            done: Cache::builder()
+            done: SegmentedCache::builder(segments as usize)
                 .max_capacity(capacity)
                 .eviction_policy(EvictionPolicy::lru())
-                .eviction_listener(on_removal)
                 .build_with_hasher(RandomState::default()),
+            turnover: Arc::new(Turnover::new(capacity, retry_window)),
         }
     }
 
@@ -76,13 +57,15 @@ impl MemoryStore {
     }
 
     fn is_done(&self, key: Key) -> bool {
-        self.done.get(&key).is_some_and(|done| done.at.elapsed() < done.retention)
+        // A `get` that misses still queues upkeep, and nearly every one would miss.
+        self.done.contains_key(&key)
+            && self.done.get(&key).is_some_and(|expiry| Instant::now() < expiry)
     }
 }
 
 impl Lease {
     fn is_live(&self) -> bool {
-        self.start.elapsed() < self.length
+        Instant::now() < self.end
     }
 }
 
@@ -94,7 +77,7 @@ impl DedupeStore for MemoryStore {
         } else if self.is_done(key) {
             Claim::Done
         } else {
-            claims.insert(key, Lease { token, start: Instant::now(), length: lease });
+            claims.insert(key, Lease { token, end: Instant::now() + lease.min(CENTURY) });
             Claim::Won
         })
     }
@@ -107,7 +90,9 @@ impl DedupeStore for MemoryStore {
         };
         if may_complete {
             claims.remove(&key);
-            self.done.insert(key, Done { at: Instant::now(), retention });
+            let now = Instant::now();
+            self.done.insert(key, now + retention.min(CENTURY));
+            self.turnover.count_insert(now);
         }
         Ok(())
     }

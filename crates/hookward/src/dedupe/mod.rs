@@ -10,6 +10,7 @@
 //! `hookward-redis` or `hookward-sqlx`.
 
 mod memory;
+mod turnover;
 
 use std::{fmt, pin::Pin, time::Duration};
 

@@ -57,10 +57,13 @@ impl<'a> Document<'a> {
                 // Stopping early is an error to serde, so only `found` counts.
                 let _ = seek.deserialize(&mut serde_json::Deserializer::from_slice(json));
                 let raw = found?.get();
-                if raw.starts_with(|c: char| c.is_ascii_digit() || c == '-') {
-                    Some(raw.to_owned())
-                } else {
-                    serde_json::from_str(raw).ok()
+                match raw.as_bytes() {
+                    // As written, because a float would round two long ids to one.
+                    [b'0'..=b'9' | b'-', ..] => Some(raw.to_owned()),
+                    [b'"', text @ .., _] if !text.contains(&b'\\') => {
+                        raw.get(1..=text.len()).map(str::to_owned)
+                    }
+                    _ => serde_json::from_str(raw).ok(),
                 }
             }
         }

@@ -10,6 +10,7 @@ use tokio::sync::oneshot;
 use super::{Inbox, InboxStore, Record};
 use crate::{
     BoxError, Delivery,
+    adapter::Detach,
     dedupe::Key,
     guard::{Interrupted, call_store},
 };
@@ -71,8 +72,10 @@ impl<S: InboxStore> Inbox<S> {
         let key = delivery.id().map(|id| Key::new(&self.0.endpoint, delivery.tenant(), id));
         let (committed, result) = oneshot::channel();
         if self.0.queue.push((key, Record::new(delivery)), committed)? {
-            // A task of its own, so that one sender's hang-up cannot cancel the others' commit.
-            tokio::spawn(Committer { inbox: self.clone(), relieved: false }.run());
+            // Run here, which spares a lone request two task switches. If this sender hangs up,
+            // the commit goes on for the others.
+            let committing = Box::pin(Committer { inbox: self.clone(), relieved: false }.run());
+            Detach::new(committing, |rest| drop(tokio::spawn(rest))).await;
         }
         call_store(async { Ok(result.await??) }).await
     }
@@ -84,12 +87,25 @@ struct Committer<S> {
 }
 
 impl<S: InboxStore> Committer<S> {
+    /// Commits one batch, and leaves any further ones to a task.
     async fn run(mut self) {
-        while !self.relieved {
-            let batch = self.inbox.0.queue.next_batch();
-            self.relieved = batch.is_empty();
-            self.commit(batch).await;
+        let first = self.next_batch();
+        self.commit(first).await;
+        let mut batch = self.next_batch();
+        if !self.relieved {
+            tokio::spawn(async move {
+                while !self.relieved {
+                    self.commit(batch).await;
+                    batch = self.next_batch();
+                }
+            });
         }
+    }
+
+    fn next_batch(&mut self) -> Vec<(Row, Committed)> {
+        let batch = self.inbox.0.queue.next_batch();
+        self.relieved = batch.is_empty();
+        batch
     }
 
     async fn commit(&self, mut batch: Vec<(Row, Committed)>) {

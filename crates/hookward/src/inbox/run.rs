@@ -7,11 +7,11 @@ use tokio::{
     time::{Instant, MissedTickBehavior, interval},
 };
 
-use super::{Attempt, Change, InboxStore, State, Worker, chores};
+use super::{Attempt, Change, InboxStore, Record, State, Worker, chores};
 use crate::{BoxError, dedupe::Token, guard::call_store, telemetry::LogLimit};
 
 const POLL: Duration = Duration::from_secs(1);
-const MAX_CLAIM: u32 = 256;
+const MAX_CLAIM: u32 = 1024;
 const MAX_RECOVERED: u32 = 1024;
 
 pub(super) async fn until<S: InboxStore>(
@@ -31,6 +31,7 @@ pub(super) async fn until<S: InboxStore>(
     run.until(shutdown).await;
 }
 
+type Claimed = Result<Vec<(Attempt, Record)>, BoxError>;
 type Finished = (Attempt, Option<Change>);
 
 struct Run<S: InboxStore> {
@@ -52,47 +53,51 @@ impl<S: InboxStore> Run<S> {
         let mut arrivals = self.worker.inbox.0.arrivals.subscribe();
         let mut ticks = interval(POLL.min(self.worker.lease / 8));
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        let (mut may_be_due, mut stop_at) = (true, None);
+        let (mut may_be_due, mut saved, mut stop_at) = (true, true, None);
         loop {
+            let can_claim = saved && stop_at.is_none();
             tokio::select! {
                 biased;
-                () = &mut shutdown, if stop_at.is_none() => stop_at = Some(Instant::now() + self.worker.grace),
+                () = &mut shutdown, if stop_at.is_none() => {
+                    stop_at = Some(Instant::now() + self.worker.grace);
+                }
                 _ = ticks.tick() => {
                     self.recover().await;
                     may_be_due = true;
                 }
                 _ = arrivals.changed() => may_be_due = true,
                 Some(joined) = self.tasks.join_next() => self.collect(joined),
-                () = std::future::ready(()), if may_be_due && stop_at.is_none() && self.room() > 0 => {}
+                () = std::future::ready(()), if can_claim && may_be_due && self.room() > 0 => {}
             }
-            let saved = self.save().await;
+            while let Some(joined) = self.tasks.try_join_next() {
+                self.collect(joined);
+            }
+
+            let room = if can_claim && may_be_due && stop_at.is_none() { self.room() } else { 0 };
+            let worker = self.worker.clone();
+            let claimed;
+            (saved, claimed) = tokio::join!(self.save(), claim(&worker, room));
+            if let Some(claimed) = claimed {
+                may_be_due = self.start(claimed) == room as usize;
+            }
             match stop_at {
                 Some(_) if saved && self.tasks.is_empty() => return,
                 Some(stop_at) if Instant::now() >= stop_at => return self.put_back().await,
-                Some(_) => {}
-                None => may_be_due = saved && may_be_due && self.claim().await,
+                _ => {}
             }
         }
     }
 
     fn room(&self) -> u32 {
-        self.worker
-            .concurrency
-            .saturating_sub(self.tasks.len().try_into().unwrap_or(u32::MAX))
-            .min(self.claim_size)
+        let running = self.tasks.len().try_into().unwrap_or(u32::MAX);
+        self.worker.concurrency.saturating_sub(running).min(self.claim_size)
     }
 
-    /// Returns whether more may be due.
-    async fn claim(&mut self) -> bool {
-        let (shared, room, token) = (&self.worker.inbox.0, self.room(), Token::random());
-        if room == 0 {
-            return true;
-        }
-        let claimed =
-            call_store(shared.store.claim(&shared.endpoint, token, self.worker.lease, room)).await;
+    /// Returns how many handlers it started.
+    fn start(&mut self, claimed: Claimed) -> usize {
         self.claim_size = if claimed.is_ok() { MAX_CLAIM.min(self.claim_size * 2) } else { 1 };
         let claimed = self.or_log("claim deliveries", claimed).unwrap_or_default();
-        let was_full = claimed.len() == room as usize;
+        let count = claimed.len();
         for (attempt, record) in claimed {
             let worker = self.worker.clone();
             let task =
@@ -101,7 +106,7 @@ impl<S: InboxStore> Run<S> {
                 superseded.abort();
             }
         }
-        was_full
+        count
     }
 
     /// Counts a lease that ran out as a failed attempt. The backoff then keeps a delivery that
@@ -140,9 +145,6 @@ impl<S: InboxStore> Run<S> {
 
     /// Writes outcomes, and renews leases when that is due. Returns whether the store took them.
     async fn save(&mut self) -> bool {
-        while let Some(joined) = self.tasks.try_join_next() {
-            self.collect(joined);
-        }
         let (now, lease) = (Instant::now(), self.worker.lease);
         let renewing = now >= self.renewed_at + lease / 4;
         let mut changes = self.outcomes.clone();
@@ -198,4 +200,12 @@ impl<S: InboxStore> Run<S> {
         }
         result.ok()
     }
+}
+
+async fn claim<S: InboxStore>(worker: &Worker<S>, limit: u32) -> Option<Claimed> {
+    if limit == 0 {
+        return None;
+    }
+    let (store, endpoint) = (&worker.inbox.0.store, &worker.inbox.0.endpoint);
+    Some(call_store(store.claim(endpoint, Token::random(), worker.lease, limit)).await)
 }

@@ -53,6 +53,7 @@ impl Field {
         }
     }
 
+    #[inline]
     pub(crate) fn in_head<'a>(&self, head: &Head<'a>) -> Option<&'a [u8]> {
         match &self.0 {
             Place::Header { name, prefix } if prefix.is_empty() => head.values(name).next(),

@@ -17,6 +17,7 @@ pub enum TimeFormat {
 }
 
 impl TimeFormat {
+    #[inline]
     pub(crate) fn check(
         self,
         text: &str,

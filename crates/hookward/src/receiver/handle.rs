@@ -56,61 +56,55 @@ impl<'a> Verified<'a> {
 
 impl Claimed<'_> {
     /// Runs the handler and records its outcome. The error stands in for a handler that panicked
-    /// or ran out of time.
+    /// or ran out of time, so `handler` must do all its work inside the future that it returns.
     pub async fn run<F: Future<Output: Response>>(
         self,
         handler: impl FnOnce(Delivery) -> F,
     ) -> Result<F::Output, Reply> {
-        let Self { verified, claim, start } = self;
-        let shared = &verified.receiver.0;
-        let provider = &shared.rules.provider;
+        let shared = &self.verified.receiver.0;
         // The block drops a cancelled handler before its id is released.
         let result = {
-            let delivery = verified.delivery.clone();
-            let handling = async move { handler(delivery).await }.instrument(verified.span.clone());
-            guarded(pin!(handling), || start + shared.handler_timeout).await
+            let handling = pin!(
+                handler(self.verified.delivery.clone()).instrument(self.verified.span.clone())
+            );
+            guarded(handling, || self.start + shared.handler_timeout).await
         };
-        metric!(histogram, "hookward_handler_seconds", "provider" => provider.name(); record(start.elapsed()));
+        metric!(histogram, "hookward_handler_seconds", "provider" => shared.rules.provider.name(); record(self.start.elapsed()));
+        self.record(matches!(result.as_ref().map(Response::status), Ok(Some(200..=299)))).await;
+        self.answer(result)
+    }
 
-        let status = result.as_ref().ok().and_then(Response::status);
-        let succeeded = matches!(status, Some(200..=299));
-        if let Some((key, token)) = claim {
-            let call = if succeeded {
-                shared.store.complete_key(key, token)
-            } else {
-                shared.store.release_key(key, token)
-            };
-            if let Err(error) = call_store(call).await {
-                let risk = if succeeded {
-                    "a later repeat may be handled again"
-                } else {
-                    "retries get 503 until the lease ends"
-                };
-                let cause =
-                    format!("the dedupe store did not record the outcome, so {risk}: {error}");
-                shared.reporter.warn(
-                    &verified.span,
-                    Some(&verified.delivery),
-                    Outcome::StoreFailed.because(cause),
-                );
+    async fn record(&self, succeeded: bool) {
+        let (Some((key, token)), Verified { receiver, delivery, span, .. }) =
+            (self.claim, &self.verified)
+        else {
+            return;
+        };
+        let (call, risk) = match succeeded {
+            true => {
+                (receiver.0.store.complete_key(key, token), "a later repeat may be handled again")
             }
+            false => {
+                (receiver.0.store.release_key(key, token), "retries get 503 until the lease ends")
+            }
+        };
+        if let Err(error) = call_store(call).await {
+            let cause = format!("the dedupe store did not record the outcome, so {risk}: {error}");
+            receiver.0.reporter.warn(span, Some(delivery), Outcome::StoreFailed.because(cause));
         }
+    }
 
-        let mut response = match result {
-            Ok(response) => response,
-            Err(Interrupted::Panicked) => {
-                return Err(
-                    verified.failed(Outcome::HandlerPanicked.because("the handler panicked"))
-                );
-            }
-            Err(Interrupted::TimedOut) => {
-                return Err(verified.failed(Outcome::HandlerTimedOut.because(
-                    "the handler was cancelled; raise handler_timeout or use the inbox",
-                )));
-            }
-        };
+    fn answer<R: Response>(&self, result: Result<R, Interrupted>) -> Result<R, Reply> {
+        let (verified, provider) = (&self.verified, &self.verified.receiver.0.rules.provider);
+        let mut response = result.map_err(|why| {
+            verified.failed(match why {
+                Interrupted::Panicked => Outcome::HandlerPanicked.because("the handler panicked"),
+                Interrupted::TimedOut => Outcome::HandlerTimedOut
+                    .because("the handler was cancelled; raise handler_timeout or use the inbox"),
+            })
+        })?;
         let failed = |cause: String| verified.failed(Outcome::HandlerFailed.because(cause));
-        match status {
+        match response.status() {
             Some(200..=299) => {
                 if provider.needs_200 {
                     response.set_status(200);
@@ -120,7 +114,8 @@ impl Claimed<'_> {
             Some(status @ (400..=428 | 430..=499)) if provider.drops_on_4xx => {
                 response.set_status(500);
                 failed(format!(
-                    "the handler answered {status}, sent as 500 so that the event is retried; answer 2xx to discard it"
+                    "the handler answered {status}, sent as 500 so that the event is retried; \
+                     answer 2xx to discard it"
                 ))
             }
             Some(status) => {

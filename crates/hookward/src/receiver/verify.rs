@@ -42,7 +42,7 @@ impl<'a> Verified<'a> {
             let keys = match &shared.secrets {
                 Secrets::Fixed(keys) => keys,
                 Secrets::Lookup(lookup) => {
-                    found = find_keys(lookup, rules, &head, &mut charge).await?;
+                    found = Box::pin(find_keys(lookup, rules, &head, &mut charge)).await?;
                     &found
                 }
             };

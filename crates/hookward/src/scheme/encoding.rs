@@ -31,6 +31,7 @@ impl Syntax {
     }
 
     /// Offers each well-formed signature of `length` bytes to `is_right`, until one is.
+    #[inline]
     pub(super) fn any(
         &self,
         message: &Message<'_>,

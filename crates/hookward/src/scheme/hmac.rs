@@ -148,9 +148,10 @@ pub(super) fn keyed<M: KeyInit>(key: &[u8]) -> Result<M, SecretError> {
 pub(super) fn digests_equal(left: &[u8], right: &[u8]) -> bool {
     let (left_words, left_rest) = left.as_chunks();
     let (right_words, right_rest) = right.as_chunks();
-    let mut equal = left.len().ct_eq(&right.len()) & left_rest.ct_eq(right_rest);
-    for (left, right) in left_words.iter().zip(right_words) {
-        equal &= u64::from_ne_bytes(*left).ct_eq(&u64::from_ne_bytes(*right));
-    }
-    equal.into()
+    let words = left_words
+        .iter()
+        .zip(right_words)
+        .map(|(left, right)| u128::from_ne_bytes(*left).ct_eq(&u128::from_ne_bytes(*right)));
+    let equal = words.fold(left_rest.ct_eq(right_rest), |equal, word| equal & word);
+    left.len() == right.len() && equal.into()
 }

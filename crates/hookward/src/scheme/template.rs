@@ -67,15 +67,20 @@ impl Template {
 
     /// Refuses a message that may be an authentic one cut at other places. The same bytes would be
     /// signed, but the id would be new and the body would be text from inside the old one.
+    #[inline]
     pub(super) fn check_cuts(&self, message: &Message<'_>) -> Result<(), VerifyError> {
         let is_number = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
         let is_recut = match &self.0[..] {
             // Such an id has swallowed the old timestamp. What is left of the body is never JSON.
             [Part::Id, Part::Text(joint), Part::Timestamp, ..] => {
                 let id = message.id.unwrap_or_default();
-                joint.chars().next().is_some_and(|joint| {
-                    id.split(joint).skip(1).any(|part| part.len() >= 10 && is_number(part))
-                }) && serde_json::from_slice::<IgnoredAny>(message.body).is_err()
+                let is_timestamp = |part: &str| part.len() >= 10 && is_number(part);
+                joint
+                    .bytes()
+                    .next()
+                    .is_some_and(|first| memchr::memchr(first, id.as_bytes()).is_some())
+                    && id.split(joint).skip(1).any(is_timestamp)
+                    && serde_json::from_slice::<IgnoredAny>(message.body).is_err()
             }
             [Part::Timestamp, Part::Body] => {
                 !message.timestamp.is_some_and(is_number)
