@@ -1,0 +1,195 @@
+//! Draining a backlog with a handler that only takes the typed event. A run ends when the
+//! database shows every job finished.
+
+use std::{
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+    time::{Duration, Instant},
+};
+
+use apalis::prelude::*;
+use graphile_worker::{
+    IntoTaskHandlerResult, JobSpec, LocalQueueConfig, TaskHandler, WorkerOptions,
+};
+use hookward::{
+    WebhookEvent,
+    inbox::{Inbox, InboxStore, State},
+};
+use hookward_bench::{
+    inputs::{Shape, body},
+    resident_megabytes,
+    servers::Postgres,
+    table,
+};
+use hookward_sqlx::{PgStore, SqliteStore};
+use serde::{Deserialize, Serialize};
+
+use crate::inbox::{fill, folder};
+
+const BACKLOG: usize = 20_000;
+
+static HANDLED: AtomicUsize = AtomicUsize::new(0);
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Job {
+    id: String,
+    created_at: jiff::Timestamp,
+    data: Render,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Render {
+    job_id: String,
+    file_id: String,
+    template_id: String,
+    template_version: u64,
+    filename: String,
+    content_type: String,
+    size: u64,
+    tags: Vec<String>,
+}
+
+impl TaskHandler for Job {
+    const IDENTIFIER: &'static str = "render";
+
+    async fn run(self, _: graphile_worker::WorkerContext) -> impl IntoTaskHandlerResult {
+        HANDLED.fetch_add(1, Relaxed);
+    }
+}
+
+fn job() -> Job {
+    serde_json::from_slice(&body(Shape::Compact, 400)).unwrap()
+}
+
+/// Jobs a second. The database is asked only once every handler has run. A run that is still going
+/// after 5 s is credited with the handlers that have run.
+async fn rate<T>(
+    count: usize,
+    working: impl Future<Output = T>,
+    is_recorded: impl AsyncFn() -> bool,
+) -> f64 {
+    HANDLED.store(0, Relaxed);
+    let start = Instant::now();
+    let drained = async {
+        while HANDLED.load(Relaxed) < count || !is_recorded().await {
+            if start.elapsed() > Duration::from_secs(5) {
+                break;
+            }
+            tokio::time::sleep(Duration::from_millis(2)).await;
+        }
+    };
+    tokio::select! {
+        _ = working => panic!("the worker stopped"),
+        () = drained => HANDLED.load(Relaxed) as f64 / start.elapsed().as_secs_f64(),
+    }
+}
+
+async fn hookward(store: impl InboxStore, count: usize, concurrency: u32) -> f64 {
+    fill(&store, count).await;
+    let worker = hookward::inbox::Worker::new(
+        Inbox::new(store.clone(), "bench"),
+        async |_: WebhookEvent| {
+            HANDLED.fetch_add(1, Relaxed);
+            Ok(())
+        },
+    );
+    let working = worker.concurrency(concurrency).run_until(std::future::pending());
+    rate(count, working, async || store.count(None, State::Running).await.unwrap() == 0).await
+}
+
+/// Its `setup` turns syncing off, and that is left so. `by_hand` goes beyond its docs: it
+/// drops the index that SQLite wrongly picks for each acknowledgement, and does not lock tasks.
+async fn apalis(batch: usize, by_hand: bool) -> f64 {
+    use apalis_sqlite::{Config, SqliteStorage};
+    let folder = folder();
+    let url = format!("sqlite://{}/jobs.db?mode=rwc", folder.path().display());
+    let pool = sqlx::sqlite::SqlitePoolOptions::new()
+        .max_connections(1)
+        .test_before_acquire(false)
+        .connect(&url)
+        .await
+        .unwrap();
+    SqliteStorage::setup(&pool).await.unwrap();
+    let mut backend = SqliteStorage::new(&pool)
+        .with_config(Config::default().batch_size(batch).lock_tasks(!by_hand));
+    backend.push_bulk(vec![job(); BACKLOG]).await.unwrap();
+    sqlx::raw_sql(if by_hand { "DROP INDEX LIdx; ANALYZE" } else { "ANALYZE" })
+        .execute(&pool)
+        .await
+        .unwrap();
+    async fn handle(_: Job) -> Result<(), BoxDynError> {
+        HANDLED.fetch_add(1, Relaxed);
+        Ok(())
+    }
+    let backend = backend.poll_with_interval(Duration::from_millis(1));
+    let working = WorkerBuilder::new("bench").backend(backend).build(handle).run();
+    let unfinished =
+        || sqlx::query("SELECT 1 FROM Jobs WHERE status <> 'Done' LIMIT 1").fetch_optional(&pool);
+    rate(BACKLOG, working, async || unfinished().await.unwrap().is_none()).await
+}
+
+/// With the local queue and batched completions that its docs advise for throughput.
+async fn graphile(concurrency: usize, queue: usize) -> f64 {
+    let server = Postgres::start();
+    let pool = server.pool().await;
+    let options = WorkerOptions::default()
+        .pg_pool(pool.clone())
+        .concurrency(concurrency)
+        .listen_os_shutdown_signals(false);
+    let options = options
+        .local_queue(LocalQueueConfig::default().with_size(queue))
+        .complete_job_batch_delay(Duration::from_millis(1));
+    let worker = options.define_job::<Job>().init().await.unwrap();
+    let spec = JobSpec::default();
+    worker.create_utils().add_jobs(&vec![(job(), &spec); BACKLOG]).await.unwrap();
+    sqlx::query("ANALYZE").execute(&pool).await.unwrap();
+    let unfinished =
+        || sqlx::query("SELECT 1 FROM graphile_worker._private_jobs LIMIT 1").fetch_optional(&pool);
+    rate(BACKLOG, worker.run(), async || unfinished().await.unwrap().is_none()).await
+}
+
+async fn on_sqlite(count: usize, concurrency: u32) -> f64 {
+    let folder = folder();
+    hookward(SqliteStore::open(folder.path().join("inbox.db")).await.unwrap(), count, concurrency)
+        .await
+}
+
+async fn on_postgres(concurrency: u32) -> f64 {
+    let server = Postgres::start();
+    hookward(PgStore::open(server.pool().await).await.unwrap(), BACKLOG, concurrency).await
+}
+
+/// The best of two, each on a runtime of its own, so that no task outlives its run.
+fn best(run: impl AsyncFn() -> f64) -> f64 {
+    (0..2).map(|_| tokio::runtime::Runtime::new().unwrap().block_on(run())).fold(0.0, f64::max)
+}
+
+pub fn run() {
+    table("Resident MB after draining a SQLite backlog", "20,000 | 200,000");
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let resident = [20_000, 200_000].map(|count| {
+        runtime.block_on(on_sqlite(count, 256));
+        format!("{:.1}", resident_megabytes("self"))
+    });
+    println!("| {} |", resident.join(" | "));
+
+    table(
+        "Jobs drained per second",
+        "Store | Hookward, 16 at once | Hookward, 1,024 at once | Peer at its best | Ratio",
+    );
+    let sqlite = [16, 1024].map(|at_once| best(async || on_sqlite(BACKLOG, at_once).await));
+    let postgres = [16, 1024].map(|at_once| best(async || on_postgres(at_once).await));
+    let apalis = |by_hand| [100, 1000].map(|batch| best(async || apalis(batch, by_hand).await));
+    let graphile = [(24, 500), (256, 500), (24, 2000)]
+        .map(|(at_once, queue)| best(async || graphile(at_once, queue).await));
+    for (name, [default, tuned], peer, rates) in [
+        ("SQLite", sqlite, "apalis", &apalis(false)[..]),
+        ("SQLite", sqlite, "apalis, tuned by hand", &apalis(true)),
+        ("Postgres", postgres, "graphile_worker", &graphile),
+    ] {
+        let rate = rates.iter().copied().fold(0.0, f64::max);
+        println!(
+            "| {name} | {default:.0} | {tuned:.0} | {peer}: {rate:.0} | {:.1}x |",
+            tuned / rate
+        );
+    }
+}
