@@ -105,6 +105,7 @@ fn a_scheme_of_ones_own_plugs_in() {
     let sender = Sender::random(provider.clone());
     let verifier = Verifier::new(provider, [sender.secret()]).unwrap();
     let signed = sender.request("{}").sign().tampered();
+    assert_eq!(signed.query, None);
     assert!(verifier.verify(&signed.headers, "{}").is_ok());
     assert!(verifier.verify(&[("x-length", "n=2")], "{}").is_ok());
     assert!(verifier.verify(&signed.headers, signed.body).is_err());

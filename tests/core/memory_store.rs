@@ -89,3 +89,17 @@ fn keys_never_change_and_never_run_together() {
         keys.map(|(endpoint, tenant, id)| Key::new(endpoint, tenant, id)).into();
     assert_eq!(distinct.len(), keys.len());
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_id_is_kept_for_31_days_and_no_longer() {
+    let (sender, builder) = hookward_tests::pair(hookward::Provider::doquill());
+    let receiver = builder.build().unwrap();
+    let send =
+        async |body: String| crate::deliver(&receiver, &sender.request(body).id("A").sign()).await;
+    assert_eq!(send(hookward::testing::doquill::ping()).await, 200);
+    // This body gets 500 if it reaches the handler.
+    for (wait, status) in [(31 * 24 - 1, 200), (1, 500)] {
+        tokio::time::advance(HOUR * wait).await;
+        assert_eq!(send("{}".into()).await, status);
+    }
+}

@@ -4,6 +4,8 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use hookward::{
     Delivery, Provider, Secret, Verifier,
     VerifyError::{self, *},
+    provider::Field,
+    scheme::Hmac,
     testing::{Sender, generate_secret},
 };
 
@@ -178,4 +180,29 @@ fn v1a_works_alone_and_beside_v1_with_few_entries() {
     }
     assert_eq!(check(format!("{wrong}{}", v1(KEY, "a", &NOW.to_string(), b"{}"))), Ok(()));
     assert_eq!(check(wrong), Err(Mismatch));
+}
+
+#[test]
+fn header_names_match_in_any_letter_case_and_lookalikes_do_not() {
+    let now = NOW.to_string();
+    let genuine = standard_headers("a", &now, &v1(KEY, "a", &now, b"{}"));
+    let mut headers =
+        vec![("webhook-xd".to_owned(), "b".to_owned()), ("webhook-i".into(), "b".into())];
+    headers.extend(genuine.into_iter().map(|(name, value)| (name.to_uppercase(), value)));
+    assert_eq!(verifier(Provider::doquill()).verify(&headers, "{}").unwrap().id(), Some("a"));
+}
+
+#[test]
+fn what_is_missing_is_named() {
+    let signing_id =
+        Provider::new("acme", "sig", Hmac::sha256("{id}.{body}")).id(Field::header("acme-id"));
+    for (provider, header, missing) in [
+        (signing_id, "sig", "the header acme-id"),
+        (Provider::stripe(), "stripe-signature", "`t=` in the header stripe-signature"),
+    ] {
+        assert_eq!(
+            verifier(provider).verify(&[(header, "v1=00")], "").unwrap_err(),
+            Missing(missing.into())
+        );
+    }
 }

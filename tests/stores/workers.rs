@@ -339,3 +339,24 @@ async fn old_done_deliveries_are_pruned_and_dead_ones_kept(database: Database<im
         (State::Done, State::Dead)
     );
 }
+
+#[test]
+fn an_error_shows_each_of_its_causes_once() {
+    let root = || std::io::Error::other("the disk is full");
+    let quoting = HandlerError::from(sqlx::Error::Io(root()));
+    assert_eq!(quoting.to_string().matches("the disk is full").count(), 1);
+
+    #[derive(Debug)]
+    struct Silent(std::io::Error);
+    impl std::fmt::Display for Silent {
+        fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            f.write_str("cannot save")
+        }
+    }
+    impl std::error::Error for Silent {
+        fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+            Some(&self.0)
+        }
+    }
+    assert_eq!(HandlerError::from(Silent(root())).to_string(), "cannot save: the disk is full");
+}

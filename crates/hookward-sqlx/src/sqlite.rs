@@ -114,7 +114,12 @@ const SKIP_LOCKED: &str = "";
 const IN: &str = "IN ";
 const END_IN: &str = "";
 
-impl_schema!(SqliteStore, Sqlite, lock: "BEGIN IMMEDIATE", exists: "SELECT 1 FROM sqlite_schema WHERE name = 'hookward_schema'");
+impl_schema!(
+    SqliteStore,
+    Sqlite,
+    lock: "BEGIN IMMEDIATE",
+    exists: "SELECT 1 FROM sqlite_schema WHERE name = 'hookward_schema'"
+);
 impl_dedupe_store!(SqliteStore);
 impl_inbox_admin!(SqliteStore, Sqlite);
 impl_inbox_store!(SqliteStore, Sqlite, begin: "BEGIN IMMEDIATE");

@@ -90,7 +90,7 @@ enum Action {
 impl Inbox {
     pub(crate) async fn run(self, json: bool) -> Result<()> {
         let address =
-            self.database.context("there is no database; give --database or set DATABASE_URL")?;
+            self.database.context("no database was given; use --database or set DATABASE_URL")?;
         let migrate = matches!(self.action, Action::Migrate);
         let view = match connect::open(address.trim(), migrate).await? {
             Store::Sqlite(store) => (self.action.run(&store).await, store.close().await).0,

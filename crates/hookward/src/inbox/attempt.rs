@@ -34,9 +34,14 @@ impl<E: Into<BoxError>> From<E> for HandlerError {
 /// Shows the error and its sources.
 impl fmt::Display for HandlerError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", self.error)?;
-        std::iter::successors(self.error.source(), |error| error.source())
-            .try_for_each(|source| write!(f, ": {source}"))
+        let mut text = self.error.to_string();
+        for source in std::iter::successors(self.error.source(), |error| error.source()) {
+            // Many errors already quote their source.
+            if !text.contains(&source.to_string()) {
+                text = format!("{text}: {source}");
+            }
+        }
+        f.write_str(&text)
     }
 }
 

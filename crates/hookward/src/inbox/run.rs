@@ -112,7 +112,7 @@ impl<S: InboxStore> Run<S> {
     /// Counts a lease that ran out as a failed attempt. The backoff then keeps a delivery that
     /// kills its worker from taking the same neighbours down each time.
     async fn recover(&mut self) {
-        // After an outage our own leases have run out too, but those are about to be renewed or settled.
+        // After an outage our own leases have run out too, but we will renew or settle those.
         let is_ours = |run: &Self, attempt: &Attempt| {
             run.held.contains_key(&attempt.number)
                 || run.outcomes.iter().any(|outcome| outcome.attempt == *attempt)

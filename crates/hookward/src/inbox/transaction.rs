@@ -5,7 +5,8 @@ use tokio::sync::oneshot;
 use super::InboxStore;
 use crate::BoxError;
 
-/// The transaction in which a delivery is completed. See [`Worker::transactional`](super::Worker::transactional).
+/// The transaction in which a delivery is completed.
+/// See [`Worker::transactional`](super::Worker::transactional).
 ///
 /// It has no `commit`: the worker commits it if the handler succeeds, and rolls it back otherwise.
 pub struct Transaction<S: InboxStore> {
