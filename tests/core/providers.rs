@@ -212,6 +212,16 @@ fn twilio_signs_the_configured_url() {
             verify(Provider::twilio(without), &sender, "/x", &sender.request("a=1").sign()).is_ok()
         );
     }
+    let at_root = Sender::random(Provider::twilio("https://a.example/"));
+    assert!(
+        verify(
+            Provider::twilio("https://a.example"),
+            &at_root,
+            "/",
+            &at_root.request("a=1").sign()
+        )
+        .is_ok()
+    );
     let with_fields = |count: usize| {
         let signed = sender.request(vec!["a=1"; count].join("&")).sign();
         verify(Provider::twilio("https://example.com/sms"), &sender, "", &signed).is_ok()

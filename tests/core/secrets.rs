@@ -133,6 +133,16 @@ fn the_provider_decides_how_the_key_is_derived() {
     }
     for text in ["polar_whs_0123456789abcdefghijklmnopqrstuv", "0123456789abcdefghijklmnopqrstuv"] {
         assert!(has_key(Provider::polar(), Secret::new(text), text.as_bytes()));
+        let signed = Sender::new(Provider::polar(), Secret::new(text))
+            .unwrap()
+            .request("{}")
+            .id("a")
+            .at(at(NOW))
+            .sign();
+        assert_eq!(
+            signed.header("webhook-signature").unwrap(),
+            v1(text.as_bytes(), "a", &now, b"{}")
+        );
     }
 }
 
@@ -150,6 +160,12 @@ fn a_delivery_says_which_secret_matched() {
             .map(|delivery| delivery.secret_name().to_owned())
     });
     assert_eq!(matched, [Some("old".into()), Some("secret 2".into()), None]);
+}
+
+#[test]
+fn a_generated_secret_has_its_providers_form() {
+    assert!(generate_secret(&Provider::doquill()).0.starts_with("whsec_"));
+    assert_ne!(generate_secret(&Provider::davi()), generate_secret(&Provider::davi()));
 }
 
 #[test]
