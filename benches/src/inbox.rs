@@ -141,7 +141,7 @@ pub fn accept() {
 
     table(
         "From sending to the handler of an idle worker that shares only the database",
-        "Store | Median | Second longest of 100 | Longest",
+        "Store | Median | Longest of 100",
     );
     runtime.block_on(pick_up("SQLite", sqlite));
     runtime.block_on(pick_up("Postgres", pg));
@@ -167,9 +167,8 @@ async fn pick_up(name: &str, store: impl InboxStore) {
     }
     worker.abort();
     println!(
-        "| {name} | {:.1} ms | {:.1} ms | {:.1} ms |",
+        "| {name} | {:.1} ms | {:.1} ms |",
         percentile(&mut waits, 0.5),
-        percentile(&mut waits, 0.99),
         percentile(&mut waits, 1.0)
     );
 }
@@ -201,28 +200,24 @@ pub fn scale() {
     let (runtime, folder) = (Runtime::new().unwrap(), folder());
     let sqlite = ["small", "large"]
         .map(|name| runtime.block_on(SqliteStore::open(folder.path().join(name))).unwrap());
-    compare("SQLite", &runtime, sqlite, async || {});
+    compare("SQLite", &runtime, sqlite);
     let servers = [Postgres::start(), Postgres::start()];
-    let pools = servers.each_ref().map(|server| runtime.block_on(server.pool()));
-    let stores = pools.clone().map(|pool| runtime.block_on(PgStore::open(pool)).unwrap());
-    // A real table grows over weeks, and autovacuum keeps up. This one was filled in a minute.
-    compare("Postgres", &runtime, stores, async || {
-        for (pool, chore) in
-            pools.iter().flat_map(|pool| [(pool, "VACUUM ANALYZE"), (pool, "CHECKPOINT")])
-        {
-            sqlx::raw_sql(chore).execute(pool).await.unwrap();
-        }
-    });
+    compare(
+        "Postgres",
+        &runtime,
+        servers.each_ref().map(|server| {
+            runtime.block_on(async { PgStore::open(server.pool().await).await.unwrap() })
+        }),
+    );
 }
 
-fn compare(name: &str, runtime: &Runtime, stores: [impl InboxStore; 2], settle: impl AsyncFn()) {
+fn compare(name: &str, runtime: &Runtime, stores: [impl InboxStore; 2]) {
     for (store, rounds) in stores.iter().zip([10, 100]) {
         for _ in 0..rounds {
             runtime.block_on(fill(store, 10_000));
             runtime.block_on(complete_all(store, 1000));
         }
     }
-    runtime.block_on(settle());
     let addresses = stores.each_ref().map(|store| runtime.block_on(serve(inbox_route(store))));
     let (mut accepted, mut claimed) = ([Vec::new(), Vec::new()], [Vec::new(), Vec::new()]);
     for index in [0, 1].repeat(9) {

@@ -107,3 +107,29 @@ async fn requests_that_wait_for_a_lookup_are_bounded_too() {
     }
     assert_eq!(still_waiting(&tasks), 42);
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_path_and_query_count_too() {
+    let (sender, builder) = pair(provider());
+    let (app, signed, padding) = (app(builder), sender.request("").sign(), "x".repeat(10_000));
+    let tasks = Vec::from_iter((0..100).map(|_| {
+        let request = signed.to_http::<Body>(&format!("/{padding}?{padding}"));
+        let response = app.clone().oneshot(request.map(|_| streamed(Vec::new(), true)));
+        tokio::spawn(async { response.await.unwrap().status().as_u16() })
+    }));
+    sleep(Duration::from_secs(1)).await;
+    assert_eq!(still_waiting(&tasks), 42);
+}
+
+#[tokio::test(start_paused = true)]
+async fn by_default_a_burst_of_large_bodies_fits() {
+    let (sender, builder) = pair(Provider::doquill());
+    let app = Router::new()
+        .route("/", post(async || {}))
+        .layer(WebhookLayer::new(builder.build().unwrap()));
+    let (signed, mut tasks) = (sender.request(vec![b' '; 100_000]).sign(), Vec::new());
+    for _ in 0..100 {
+        tasks.push(start(&app, &signed, None, true).await);
+    }
+    assert_eq!(still_waiting(&tasks), 100);
+}

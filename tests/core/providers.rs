@@ -195,6 +195,8 @@ fn twilio_signs_the_configured_url() {
     let sender = Sender::random(Provider::twilio("https://example.com/sms?line=1"));
     for body in ["Body=hello&From=1", r#"{"a":1}"#] {
         let signed = sender.request(body).header("host", "evil.example").sign();
+        let query = signed.query.as_deref().unwrap();
+        assert_eq!(query.starts_with("line=1&bodySHA256="), body.starts_with('{'), "{query}");
         let accepts = |url, path| verify(Provider::twilio(url), &sender, path, &signed).is_ok();
         assert!(accepts("https://example.com/sms", "/rewritten-by-a-proxy"));
         assert!(accepts("https://example.com:443/sms", "/sms"));
