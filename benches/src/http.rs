@@ -118,6 +118,7 @@ pub fn soak() {
             let stale = sender()
                 .request(small.clone())
                 .header("content-length", &small.len().to_string())
+                .header("host", "localhost")
                 .stale()
                 .sign();
             let mut resident = Vec::new();

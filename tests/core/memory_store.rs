@@ -78,6 +78,7 @@ fn keys_never_change_and_never_run_together() {
         Key::new("renders", Some("acme"), "evt_1").to_string(),
         "7b179e71adc7bdf8f6461a8a0cf2d6fc"
     );
+    assert_eq!(crate::hex(key(1).as_bytes()), key(1).to_string());
     let keys = [
         ("ab", None, "c"),
         ("a", None, "bc"),

@@ -2,14 +2,14 @@
 
 import json
 import sys
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 from urllib.request import ProxyHandler, Request, build_opener
 
 from standardwebhooks import Webhook
 
 
 def main(url: str, secret: str) -> None:
-    now = datetime.now(timezone.utc)
+    now = datetime.now(UTC)
     data = {
         "job_id": "job",
         "file_id": "file",
