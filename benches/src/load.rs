@@ -54,6 +54,11 @@ pub async fn send<'a>(
                 assert_eq!(&reply[9..12], status.as_bytes(), "{}", String::from_utf8_lossy(&reply));
             }
             latencies.push(micros(sent.elapsed()));
+            // actix-web closes a connection whose body was refused unread.
+            if status != "200" && String::from_utf8_lossy(&reply).contains("connection: close") {
+                stream = TcpStream::connect(address).await.unwrap();
+                stream.set_nodelay(true).unwrap();
+            }
         }
         latencies
     });
