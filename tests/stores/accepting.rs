@@ -43,7 +43,7 @@ async fn one_bad_row_does_not_fail_its_neighbours(database: Database<impl Store>
         Pool::Sqlite(_) => {
             "CREATE TRIGGER t BEFORE INSERT ON hookward_inbox WHEN new.id = '17' BEGIN SELECT raise(ABORT, 'no'); END"
         }
-        Pool::Postgres(_) => "ALTER TABLE hookward_inbox ADD CHECK (id <> '17')",
+        Pool::Postgres(_) => "ALTER TABLE hookward_records ADD CHECK (id <> '17')",
     };
     database.pool.execute(refuse).await;
     let statuses = join_all((0..40).map(async |id| database.deliver(&id.to_string()).await)).await;

@@ -1,6 +1,7 @@
 //! The inbox and the shared dedupe stores, on real servers.
 
 mod accepting;
+mod connections;
 mod outages;
 mod schema;
 mod workers;
@@ -117,6 +118,13 @@ impl<S: Store> Database<S> {
             .await
             .unwrap()
             .remove(0)
+    }
+
+    /// Applies a `SET` clause to a delivery's row.
+    async fn set(&self, id: &str, columns: &str) {
+        let number = self.entry(id).await.number;
+        let update = format!("UPDATE hookward_inbox SET {columns} WHERE number = {number}");
+        self.pool.execute(update.leak()).await;
     }
 
     async fn until(&self, id: &str, state: State) -> Entry {

@@ -14,7 +14,8 @@ use sqlx::{SqlitePool, sqlite::SqliteConnectOptions};
 
 use crate::{Database, Pool, Store};
 
-const TABLES_OF_OTHERS: &str = "SELECT count(*) FROM sqlite_schema WHERE tbl_name NOT LIKE 'hookward_%' AND name <> 'sqlite_sequence'";
+const TABLES_OF_OTHERS: &str =
+    "SELECT count(*) FROM sqlite_schema WHERE tbl_name NOT LIKE 'hookward_%'";
 
 #[tokio::test(flavor = "multi_thread")]
 async fn sqlite_replicas_start_together_on_a_durable_file_and_refuse_a_newer_one() {
@@ -48,10 +49,12 @@ async fn postgres_replicas_start_together_and_refuse_a_newer_schema() {
             PgStore::open(pool.clone()).await,
             Err(OpenError::Version { found: 99, .. })
         ));
-        sqlx::raw_sql("DROP TABLE hookward_schema, hookward_inbox, hookward_dedupe")
-            .execute(&pool)
-            .await
-            .unwrap();
+        sqlx::raw_sql(
+            "DROP TABLE hookward_schema, hookward_inbox, hookward_records, hookward_dedupe",
+        )
+        .execute(&pool)
+        .await
+        .unwrap();
     }
 }
 

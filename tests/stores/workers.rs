@@ -179,11 +179,8 @@ async fn failures_are_retried_until_dead_and_can_be_revived(database: Database<i
 async fn the_wait_doubles_with_jitter(database: Database<impl Store>) {
     for id in ["0", "2", "2b", "9"] {
         database.deliver(id).await;
+        database.set(id, &format!("attempts = {}", &id[..1])).await;
     }
-    database
-        .pool
-        .execute("UPDATE hookward_inbox SET attempts = CAST(substr(id, 1, 1) AS integer)")
-        .await;
     let hours = Duration::from_hours;
     let (began, mut waits) = (SystemTime::now() - MOMENT, Vec::new());
     let _worker = start(
@@ -231,7 +228,7 @@ async fn a_crashed_workers_delivery_is_recovered_unless_out_of_attempts(
     for id in ["poison", "A"] {
         database.deliver(id).await;
     }
-    database.pool.execute("UPDATE hookward_inbox SET attempts = 1 WHERE id = 'poison'").await;
+    database.set("poison", "attempts = 1").await;
     InboxStore::claim(&database.store, "test", Token(1), MOMENT * 300, 9).await.unwrap();
 
     let (gated, hour) = (Gated::new(), Duration::from_hours(1));
@@ -241,7 +238,7 @@ async fn a_crashed_workers_delivery_is_recovered_unless_out_of_attempts(
     assert!(poison.attempts == 2 && poison.last_error.unwrap().contains("worker died"));
     let waiting = database.until("A", State::Pending).await;
     assert!(waiting.due_at > SystemTime::now() + hour / 2 && gated.calls() == 0, "it backs off");
-    database.pool.execute("UPDATE hookward_inbox SET due_at = 0 WHERE id = 'A'").await;
+    database.set("A", "due_at = 0").await;
     assert_eq!(database.until("A", State::Done).await.attempts, 2);
 }
 
@@ -291,10 +288,7 @@ async fn a_lost_lease_rolls_the_transaction_back(database: Database<impl Store>)
         );
         database.deliver(id).await;
         gated.until_calls(1).await;
-        database
-            .pool
-            .execute("UPDATE hookward_inbox SET token = 7, due_at = due_at + 3600000")
-            .await;
+        database.set(id, "token = 7, lease_end = lease_end + 3600000").await;
         gated.let_go(usize::from(id == "A"));
         drop(stop);
         eventually("the worker lets go", async || task.is_finished()).await;
@@ -326,9 +320,11 @@ async fn shutdown_finishes_what_it_can_and_refunds_the_rest(database: Database<i
 async fn old_done_deliveries_are_pruned_and_dead_ones_kept(database: Database<impl Store>) {
     let ids = (0..600).map(|id| id.to_string()).chain(["recent".into(), "dead".into()]);
     futures_util::future::join_all(ids.map(async |id| database.deliver(&id).await)).await;
-    let age = "UPDATE hookward_inbox SET state = CASE id WHEN 'dead' THEN 'dead' ELSE 'done' END,
-        due_at = due_at - CAST(86400000 AS bigint) * CASE id WHEN 'recent' THEN 30 ELSE 32 END";
+    let age =
+        "UPDATE hookward_inbox SET state = 'done', due_at = due_at - 32 * CAST(86400000 AS bigint)";
     database.pool.execute(age).await;
+    database.set("recent", "due_at = due_at + 2 * 86400000").await;
+    database.set("dead", "state = 'dead'").await;
     let _worker = start(Gated::new().worker(&database.inbox));
     eventually("the old ones are gone", async || {
         database.pool.number("SELECT count(*) FROM hookward_inbox").await == 2

@@ -10,20 +10,24 @@ macro_rules! impl_inbox_admin {
             };
             use sqlx::{QueryBuilder, Row};
 
-            const ENTRY: &str =
-                "number, endpoint, state, attempts, received_at, due_at, last_error";
+            const ENTRY: &str = "number, endpoint, attempts, received_at, last_error,
+                CASE WHEN token IS NULL THEN state ELSE 'running' END AS state,
+                coalesce(lease_end, due_at) AS due_at";
 
             /// Leaves out the conditions that are not set, so that the index can serve the rest.
-            fn select(
-                columns: &'static str,
+            fn narrow(
+                select: &'static str,
                 endpoint: Option<&str>,
                 state: Option<State>,
             ) -> QueryBuilder<$db> {
-                let mut query = QueryBuilder::new("SELECT ");
-                query.push(columns).push(" FROM hookward_inbox WHERE TRUE");
-                if let Some(state) = state {
-                    query.push(format_args!(" AND state = '{state}'"));
-                }
+                let mut query = QueryBuilder::new(select);
+                query.push(" WHERE ").push(match state {
+                    None => "TRUE",
+                    Some(State::Pending) => PENDING,
+                    Some(State::Running) => RUNNING,
+                    Some(State::Done) => "state = 'done'",
+                    Some(State::Dead) => "state = 'dead'",
+                });
                 if let Some(endpoint) = endpoint {
                     query.push(" AND endpoint = ").push_bind(endpoint);
                 }
@@ -57,10 +61,11 @@ macro_rules! impl_inbox_admin {
                     endpoint: Option<&str>,
                     state: State,
                 ) -> Result<u64, BoxError> {
-                    let count: i64 = select("count(*)", endpoint, Some(state))
-                        .build_query_scalar()
-                        .fetch_one(&self.pool)
-                        .await?;
+                    let count: i64 =
+                        narrow("SELECT count(*) FROM hookward_inbox", endpoint, Some(state))
+                            .build_query_scalar()
+                            .fetch_one(&self.pool)
+                            .await?;
                     Ok(count.try_into()?)
                 }
 
@@ -68,8 +73,8 @@ macro_rules! impl_inbox_admin {
                     &self,
                     endpoint: Option<&str>,
                 ) -> Result<Option<Duration>, BoxError> {
-                    let mut query = select(
-                        formatcp!("{NOW} - min(received_at)"),
+                    let mut query = narrow(
+                        formatcp!("SELECT {NOW} - min(received_at) FROM hookward_inbox"),
                         endpoint,
                         Some(State::Pending),
                     );
@@ -78,8 +83,8 @@ macro_rules! impl_inbox_admin {
                 }
 
                 async fn list(&self, filter: &Filter) -> Result<Vec<Entry>, BoxError> {
-                    let mut query = select(
-                        formatcp!("{ENTRY}, tenant, id, event_type"),
+                    let mut query = narrow(
+                        formatcp!("SELECT {ENTRY}, tenant, id, event_type FROM {DELIVERIES}"),
                         filter.endpoint.as_deref(),
                         filter.state,
                     );
@@ -95,19 +100,18 @@ macro_rules! impl_inbox_admin {
 
                 async fn show(&self, number: i64) -> Result<Option<(Entry, Record)>, BoxError> {
                     let show =
-                        formatcp!("SELECT {ENTRY}, {RECORD} FROM hookward_inbox WHERE number = $1");
+                        formatcp!("SELECT {RECORD}, {ENTRY} FROM {DELIVERIES} WHERE number = $1");
                     let row = sqlx::query(show).bind(number).fetch_optional(&self.pool).await?;
                     row.map(|row| Ok((read_entry(&row)?, read_record!(row)))).transpose()
                 }
 
                 async fn retry(&self, number: i64) -> Result<bool, BoxError> {
                     let retry = formatcp!(
-                        "UPDATE hookward_inbox SET state = 'pending', attempts = 0, due_at = {NOW}
-                        WHERE number = $1 AND state <> 'running'"
+                        "UPDATE hookward_inbox {RESTART} WHERE number = $1 AND token IS NULL"
                     );
                     Ok(sqlx::query(retry)
                         .bind(number)
-                        .execute(self.writer())
+                        .execute(&mut *self.writer.acquire().await?)
                         .await?
                         .rows_affected()
                         == 1)
@@ -115,9 +119,14 @@ macro_rules! impl_inbox_admin {
 
                 async fn delete(&self, number: i64) -> Result<bool, BoxError> {
                     let delete = sqlx::query(
-                        "DELETE FROM hookward_inbox WHERE number = $1 AND state <> 'running'",
+                        "DELETE FROM hookward_inbox WHERE number = $1 AND token IS NULL",
                     );
-                    Ok(delete.bind(number).execute(self.writer()).await?.rows_affected() == 1)
+                    Ok(delete
+                        .bind(number)
+                        .execute(&mut *self.writer.acquire().await?)
+                        .await?
+                        .rows_affected()
+                        == 1)
                 }
             }
         };

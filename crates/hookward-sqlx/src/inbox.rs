@@ -35,34 +35,48 @@ impl<DB: Database> fmt::Debug for StoreTransaction<DB> {
 pub(crate) const RECORD: &str =
     "provider, tenant, id, event_type, secret_name, data_path, headers, body";
 
-/// Ends an `INSERT INTO hookward_inbox AS old`.
-pub(crate) const ON_REPEAT: &str = " ON CONFLICT (key) DO UPDATE
-    SET state = 'pending', attempts = 0, due_at = excluded.due_at WHERE old.state = 'dead'";
+// A running row is a pending one with a token, so that claiming it changes no indexed column.
+pub(crate) const PENDING: &str = "state = 'pending' AND token IS NULL";
+pub(crate) const RUNNING: &str = "state = 'pending' AND token IS NOT NULL";
 
-/// Sets a row from `c`, which has a `Change`'s fields. Only a running row keeps a token, so
-/// checking the token checks the state too.
-pub(crate) const CHANGE: &str = "state = c.state,
-    token = CASE WHEN c.state = 'running' THEN c.token END,
-    attempts = attempts - c.refund, last_error = coalesce(c.error, last_error)";
-
+/// Reads the columns of `RECORD`, which must come first.
 macro_rules! read_record {
     ($row:expr) => {
         hookward::inbox::Record {
-            provider: $row.try_get("provider")?,
-            tenant: $row.try_get("tenant")?,
-            id: $row.try_get("id")?,
-            event_type: $row.try_get("event_type")?,
-            secret_name: $row.try_get("secret_name")?,
-            data_path: $row.try_get("data_path")?,
-            headers: $row.try_get("headers")?,
-            body: $row.try_get::<Vec<u8>, _>("body")?.into(),
+            provider: $row.try_get(0)?,
+            tenant: $row.try_get(1)?,
+            id: $row.try_get(2)?,
+            event_type: $row.try_get(3)?,
+            secret_name: $row.try_get(4)?,
+            data_path: $row.try_get(5)?,
+            headers: $row.try_get(6)?,
+            body: $row.try_get::<Vec<u8>, _>(7)?.into(),
         }
     };
 }
 
-/// Implements `InboxStore` on the `insert`, `apply` and `watch` functions of the calling module.
+/// Implements `InboxStore` on the calling module's `CLAIM`, `insert`, `apply` and `watch`, and gives
+/// it the parts of their SQL that both databases share.
 macro_rules! impl_inbox_store {
     ($store:ty, $db:ty, begin: $begin:expr) => {
+        const TAKE_DUE: &str = formatcp!(
+            "UPDATE hookward_inbox SET attempts = attempts + 1, token = $2, lease_end = (SELECT {NOW} + $3)
+            WHERE number {IN}(
+                SELECT number FROM hookward_inbox
+                WHERE {PENDING} AND endpoint = $1 AND due_at <= {NOW}
+                ORDER BY due_at LIMIT $4 {SKIP_LOCKED}){END_IN}"
+        );
+        const RESTART: &str = formatcp!("SET state = 'pending', attempts = 0, due_at = {NOW}");
+        /// Sets a row from `c`, which has a `Change`'s fields.
+        const CHANGE: &str = formatcp!(
+            "UPDATE hookward_inbox SET
+                state = CASE c.state WHEN 'running' THEN 'pending' ELSE c.state END,
+                token = CASE c.state WHEN 'running' THEN c.token END,
+                lease_end = CASE c.state WHEN 'running' THEN (SELECT {NOW}) + c.delay END,
+                due_at = CASE c.state WHEN 'running' THEN due_at ELSE (SELECT {NOW}) + c.delay END,
+                attempts = attempts - c.refund, last_error = coalesce(c.error, last_error)"
+        );
+
         const _: () = {
             use std::time::Duration;
 
@@ -75,18 +89,12 @@ macro_rules! impl_inbox_store {
 
             use crate::StoreTransaction;
 
-            const CLAIM: &str = formatcp!(
-                "UPDATE hookward_inbox
-                SET state = 'running', attempts = attempts + 1, token = $2, due_at = {NOW} + $3
-                WHERE number {IN}(
-                    SELECT number FROM hookward_inbox
-                    WHERE state = 'pending' AND endpoint = $1 AND due_at <= {NOW}
-                    ORDER BY due_at LIMIT $4 {SKIP_LOCKED}){END_IN}
-                RETURNING number, token, attempts, {RECORD}"
-            );
+            // Claims go in order, so the running rows come before the backlog, which is not read.
             const EXPIRED: &str = formatcp!(
                 "SELECT number, token, attempts FROM hookward_inbox
-                WHERE state = 'running' AND endpoint = $1 AND due_at <= {NOW}
+                WHERE {RUNNING} AND endpoint = $1 AND lease_end <= {NOW} AND due_at <= coalesce((
+                    SELECT due_at FROM hookward_inbox WHERE {PENDING} AND endpoint = $1
+                    ORDER BY due_at LIMIT 1), {NOW})
                 ORDER BY due_at LIMIT $2"
             );
             const PRUNE: &str = formatcp!(
@@ -112,7 +120,7 @@ macro_rules! impl_inbox_store {
                     endpoint: &str,
                     rows: &[(Option<Key>, Record)],
                 ) -> Result<(), BoxError> {
-                    Ok(insert(self.writer(), endpoint, rows).await?)
+                    Ok(insert(self, endpoint, rows).await?)
                 }
 
                 async fn claim(
@@ -123,7 +131,7 @@ macro_rules! impl_inbox_store {
                     limit: u32,
                 ) -> Result<Vec<(Attempt, Record)>, BoxError> {
                     let claim = sqlx::query(CLAIM).bind(endpoint).bind(token.0).bind(millis(lease));
-                    let rows = claim.bind(i64::from(limit)).fetch_all(self.writer()).await?;
+                    let rows = claim.bind(i64::from(limit)).fetch_all(&mut *self.writer.acquire().await?).await?;
                     rows.into_iter().map(|row| Ok((read_attempt(&row)?, read_record!(row)))).collect()
                 }
 
@@ -133,12 +141,12 @@ macro_rules! impl_inbox_store {
                 }
 
                 async fn apply(&self, changes: &[Change]) -> Result<Vec<i64>, BoxError> {
-                    Ok(apply(&mut *self.writer().acquire().await?, changes).await?)
+                    Ok(apply(&mut *self.writer.acquire().await?, changes).await?)
                 }
 
                 async fn begin(&self) -> Result<Self::Transaction, BoxError> {
                     let _turn = self.transactions.clone().acquire_owned().await?;
-                    Ok(StoreTransaction { open: self.writer().begin_with($begin).await?, _turn })
+                    Ok(StoreTransaction { open: self.writer.begin($begin).await?, _turn })
                 }
 
                 async fn commit(
@@ -155,7 +163,7 @@ macro_rules! impl_inbox_store {
 
                 async fn prune(&self, endpoint: &str, age: Duration, limit: u32) -> Result<u64, BoxError> {
                     let prune = sqlx::query(PRUNE).bind(endpoint).bind(millis(age));
-                    Ok(prune.bind(i64::from(limit)).execute(self.writer()).await?.rows_affected())
+                    Ok(prune.bind(i64::from(limit)).execute(&mut *self.writer.acquire().await?).await?.rows_affected())
                 }
 
                 async fn watch(&self, endpoint: &str, wake: impl Fn() + Send) -> Result<(), BoxError> {

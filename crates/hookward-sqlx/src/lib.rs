@@ -34,6 +34,7 @@ mod schema;
 mod postgres;
 #[cfg(feature = "sqlite")]
 mod sqlite;
+mod writer;
 
 pub use inbox::StoreTransaction;
 #[cfg(feature = "postgres")]

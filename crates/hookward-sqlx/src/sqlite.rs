@@ -14,8 +14,9 @@ use tokio::sync::Semaphore;
 
 use crate::{
     OpenError,
-    inbox::{CHANGE, ON_REPEAT, RECORD},
+    inbox::{PENDING, RECORD, RUNNING},
     millis,
+    writer::Writer,
 };
 
 /// SQLite cannot tell one process of another's write, so an idle worker looks this often.
@@ -28,7 +29,7 @@ const WATCH_INTERVAL: Duration = Duration::from_millis(20);
 pub struct SqliteStore {
     pool: SqlitePool,
     /// One connection, so that our writers queue in turn and never sleep on SQLite's lock.
-    writer: SqlitePool,
+    writer: Arc<Writer<Sqlite>>,
     /// One permit, so that a delivery waits behind one handler's transaction at most.
     transactions: Arc<Semaphore>,
 }
@@ -48,7 +49,8 @@ impl SqliteStore {
         let store = Self::lazy(options.create_if_missing(true));
         // Replicas that start together can find the file locked, and this pragma does not wait.
         let switch = || {
-            sqlx::query_scalar::<_, String>("PRAGMA journal_mode = WAL").fetch_one(&store.writer)
+            sqlx::query_scalar::<_, String>("PRAGMA journal_mode = WAL")
+                .fetch_one(&store.writer.pool)
         };
         let patience = ConstantBuilder::new()
             .with_delay(Duration::from_millis(20))
@@ -80,7 +82,8 @@ impl SqliteStore {
     /// Closes the connections, which folds the write-ahead log into the file.
     pub async fn close(&self) {
         self.pool.close().await;
-        self.writer.close().await;
+        drop(self.writer.take_kept());
+        self.writer.pool.close().await;
     }
 
     fn lazy(options: SqliteConnectOptions) -> Self {
@@ -95,11 +98,11 @@ impl SqliteStore {
                 .test_before_acquire(false)
                 .connect_lazy_with(options.clone())
         };
-        Self { pool: pool(4), writer: pool(1), transactions: Arc::new(Semaphore::new(1)) }
-    }
-
-    fn writer(&self) -> &SqlitePool {
-        &self.writer
+        Self {
+            pool: pool(4),
+            writer: Writer::new(pool(1), true),
+            transactions: Arc::new(Semaphore::new(1)),
+        }
     }
 }
 
@@ -113,6 +116,8 @@ const NOW: &str = "CAST(unixepoch('subsec') * 1000 AS INTEGER)";
 const SKIP_LOCKED: &str = "";
 const IN: &str = "IN ";
 const END_IN: &str = "";
+const DELIVERIES: &str = "hookward_inbox";
+const CLAIM: &str = formatcp!("{TAKE_DUE} RETURNING {RECORD}, number, token, attempts");
 
 impl_schema!(
     SqliteStore,
@@ -125,7 +130,7 @@ impl_inbox_admin!(SqliteStore, Sqlite);
 impl_inbox_store!(SqliteStore, Sqlite, begin: "BEGIN IMMEDIATE");
 
 async fn insert(
-    writer: &SqlitePool,
+    store: &SqliteStore,
     endpoint: &str,
     rows: &[(Option<Key>, Record)],
 ) -> Result<(), sqlx::Error> {
@@ -139,7 +144,11 @@ async fn insert(
         values.push_bind(provider).push_bind(tenant).push_bind(id).push_bind(event_type);
         values.push_bind(secret_name).push_bind(data_path).push_bind(headers).push_bind(&body[..]);
     });
-    query.push(ON_REPEAT).build().execute(writer).await.map(drop)
+    query.push(formatcp!(" ON CONFLICT (key) DO UPDATE {RESTART} WHERE old.state = 'dead'"));
+    let mut connection = store.writer.acquire().await?;
+    query.build().execute(&mut *connection).await?;
+    store.writer.keep(connection);
+    Ok(())
 }
 
 async fn apply(
@@ -152,8 +161,7 @@ async fn apply(
         serde_json::json!([number, token, state.as_str(), millis(*delay), error, refund])
     };
     let apply = formatcp!(
-        "UPDATE hookward_inbox SET {CHANGE}, due_at = {NOW} + c.delay
-        FROM (SELECT value ->> 0 AS target, value ->> 1 AS token, value ->> 2 AS state,
+        "{CHANGE} FROM (SELECT value ->> 0 AS target, value ->> 1 AS token, value ->> 2 AS state,
             value ->> 3 AS delay, value ->> 4 AS error, value ->> 5 AS refund
             FROM json_each($1)) AS c
         WHERE number = c.target AND hookward_inbox.token = c.token RETURNING number"
@@ -165,7 +173,7 @@ async fn apply(
 async fn watch(pool: &SqlitePool, endpoint: &str, wake: impl Fn()) -> Result<(), sqlx::Error> {
     let due = formatcp!(
         "SELECT 1 FROM hookward_inbox
-        WHERE state = 'pending' AND endpoint = $1 AND due_at <= {NOW} LIMIT 1"
+        WHERE {PENDING} AND endpoint = $1 AND due_at <= {NOW} LIMIT 1"
     );
     loop {
         if sqlx::query(due).bind(endpoint).fetch_optional(pool).await?.is_some() {

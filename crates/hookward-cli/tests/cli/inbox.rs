@@ -30,7 +30,8 @@ async fn filled(more_dead: usize) -> Shell {
         store.insert("other", &[row("more", b"{}")]).await.unwrap();
     }
     let spread = "UPDATE hookward_inbox SET attempts = 3, last_error = $1,
-        state = CASE number WHEN 2 THEN 'running' WHEN 3 THEN 'done' ELSE 'dead' END WHERE number > 1";
+        token = CASE number WHEN 2 THEN 7 END,
+        state = CASE number WHEN 2 THEN 'pending' WHEN 3 THEN 'done' ELSE 'dead' END WHERE number > 1";
     sqlx::query(spread).bind(HOSTILE).execute(store.pool()).await.unwrap();
     store.close().await;
     shell

@@ -1,11 +1,12 @@
 -- Times are milliseconds since 1970, by the database's clock.
 CREATE TABLE hookward_inbox (
-    number      INTEGER PRIMARY KEY AUTOINCREMENT,
+    number      INTEGER PRIMARY KEY,
     key         BLOB UNIQUE,
     endpoint    TEXT NOT NULL,
     state       TEXT NOT NULL DEFAULT 'pending',
     attempts    INTEGER NOT NULL DEFAULT 0,
     token       INTEGER,
+    lease_end   INTEGER,
     due_at      INTEGER NOT NULL,
     received_at INTEGER NOT NULL,
     last_error  TEXT,
@@ -19,6 +20,18 @@ CREATE TABLE hookward_inbox (
     body        BLOB NOT NULL
 ) STRICT;
 CREATE INDEX hookward_inbox_due ON hookward_inbox (state, endpoint, due_at);
+
+-- No number is used twice. AUTOINCREMENT would see to that by writing one more page in each commit.
+CREATE TABLE hookward_deleted (highest INTEGER NOT NULL) STRICT;
+INSERT INTO hookward_deleted VALUES (0);
+CREATE TRIGGER hookward_retire_number AFTER DELETE ON hookward_inbox
+BEGIN UPDATE hookward_deleted SET highest = max(highest, old.number); END;
+CREATE TRIGGER hookward_renumber AFTER INSERT ON hookward_inbox
+WHEN new.number <= (SELECT highest FROM hookward_deleted)
+BEGIN
+    UPDATE hookward_inbox SET number = (SELECT highest + 1 FROM hookward_deleted)
+    WHERE number = new.number;
+END;
 
 CREATE TABLE hookward_dedupe (
     key        BLOB PRIMARY KEY,

@@ -23,6 +23,8 @@ pub async fn check_inbox_store(store: impl InboxStore) {
     keeps_records_whole_and_endpoints_apart(&store).await;
     claims_in_order_and_within_the_limit(&store).await;
     concurrent_claims_never_share(&store).await;
+    finds_expired_leases_beside_a_backlog(&store).await;
+    never_uses_a_number_twice(&store).await;
     wakes_a_watcher(&store).await;
     for seed in 0..12 {
         agrees_with_the_model(&store, seed).await;
@@ -134,6 +136,29 @@ async fn concurrent_claims_never_share(store: &impl InboxStore) {
     assert_eq!(numbers.len(), 100, "each delivery is stored once and claimed once");
     numbers.sort_unstable();
     assert!(numbers.windows(2).all(|pair| pair[0] != pair[1]), "a delivery was claimed twice");
+}
+
+async fn finds_expired_leases_beside_a_backlog(store: &impl InboxStore) {
+    let endpoint = random_id();
+    insert(store, &endpoint, 0..20).await;
+    store.claim(&endpoint, Token(1), LONG, 5).await.unwrap();
+    store.claim(&endpoint, Token(2), Duration::ZERO, 3).await.unwrap();
+    let expired = store.expired(&endpoint, 10).await.unwrap();
+    assert_eq!(Vec::from_iter(expired.iter().map(|attempt| attempt.token)), [Token(2); 3]);
+}
+
+async fn never_uses_a_number_twice(store: &impl InboxStore) {
+    let (endpoint, mut used) = (random_id(), Vec::new());
+    for count in [1, 3, 2] {
+        insert(store, &endpoint, 0..count).await;
+        let entries = store.list(&all_of(&endpoint)).await.unwrap();
+        assert_eq!(entries.len(), count, "a deleted delivery counts as new");
+        for entry in entries {
+            assert!(!used.contains(&entry.number), "{} is among {used:?}", entry.number);
+            used.push(entry.number);
+            assert!(store.delete(entry.number).await.unwrap());
+        }
+    }
 }
 
 async fn wakes_a_watcher(store: &impl InboxStore) {
