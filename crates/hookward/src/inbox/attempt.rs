@@ -111,7 +111,8 @@ impl<S: InboxStore> Worker<S> {
         handling.await?;
         match returned.await? {
             None => Ok(Some(done)),
-            Some(open) => match store.commit(open, &done).await? {
+            // Boxed, or every task would be allocated and copied with room for it.
+            Some(open) => match Box::pin(store.commit(open, &done)).await? {
                 true => Ok(None),
                 false => Err("its lease was lost, so its transaction was rolled back".into()),
             },

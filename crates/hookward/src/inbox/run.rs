@@ -1,13 +1,14 @@
 //! A worker's loop: it claims, renews and settles deliveries, many to a commit.
 
-use std::{collections::HashMap, pin::pin, sync::Arc, time::Duration};
+use std::{collections::hash_map::Entry, pin::pin, sync::Arc, time::Duration};
 
+use foldhash::HashMap;
 use tokio::{
     task::{AbortHandle, JoinError, JoinSet},
     time::{Instant, MissedTickBehavior, interval},
 };
 
-use super::{Attempt, Change, InboxStore, Record, State, Worker, chores};
+use super::{Attempt, Change, InboxStore, State, Worker, chores};
 use crate::{BoxError, dedupe::Token, guard::call_store, telemetry::LogLimit};
 
 const POLL: Duration = Duration::from_secs(1);
@@ -21,7 +22,7 @@ pub(super) async fn until<S: InboxStore>(
     let _chores = chores::start(&worker);
     let run = Run {
         tasks: JoinSet::new(),
-        held: HashMap::new(),
+        held: HashMap::default(),
         outcomes: Vec::new(),
         renewed_at: Instant::now(),
         claim_size: MAX_CLAIM,
@@ -31,8 +32,14 @@ pub(super) async fn until<S: InboxStore>(
     run.until(shutdown).await;
 }
 
-type Claimed = Result<Vec<(Attempt, Record)>, BoxError>;
 type Finished = (Attempt, Option<Change>);
+
+struct Written {
+    changes: Vec<Change>,
+    /// When the leases were renewed, if they were.
+    renewed_at: Option<Instant>,
+    applied: Result<Vec<i64>, BoxError>,
+}
 
 struct Run<S: InboxStore> {
     worker: Arc<Worker<S>>,
@@ -74,12 +81,15 @@ impl<S: InboxStore> Run<S> {
             }
 
             let room = if can_claim && may_be_due && stop_at.is_none() { self.room() } else { 0 };
-            let worker = self.worker.clone();
-            let claimed;
-            (saved, claimed) = tokio::join!(self.save(), claim(&worker, room));
-            if let Some(claimed) = claimed {
-                may_be_due = self.start(claimed) == room as usize;
-            }
+            // The new handlers run while the last ones' outcomes are written.
+            let saving = self.save();
+            let claiming = async {
+                if room > 0 {
+                    may_be_due = self.claim(room).await == room as usize;
+                }
+            };
+            let ((), written) = tokio::join!(claiming, saving);
+            saved = self.settle(written);
             match stop_at {
                 Some(_) if saved && self.tasks.is_empty() => return,
                 Some(stop_at) if Instant::now() >= stop_at => return self.put_back().await,
@@ -94,7 +104,10 @@ impl<S: InboxStore> Run<S> {
     }
 
     /// Returns how many handlers it started.
-    fn start(&mut self, claimed: Claimed) -> usize {
+    async fn claim(&mut self, limit: u32) -> usize {
+        let (shared, lease) = (&self.worker.inbox.0, self.worker.lease);
+        let claimed =
+            call_store(shared.store.claim(&shared.endpoint, Token::random(), lease, limit)).await;
         self.claim_size = if claimed.is_ok() { MAX_CLAIM.min(self.claim_size * 2) } else { 1 };
         let claimed = self.or_log("claim deliveries", claimed).unwrap_or_default();
         let count = claimed.len();
@@ -129,11 +142,9 @@ impl<S: InboxStore> Run<S> {
 
     fn collect(&mut self, joined: Result<Finished, JoinError>) {
         match joined {
-            Ok((attempt, outcome))
-                if self.held.get(&attempt.number).is_some_and(|(held, _)| *held == attempt) =>
-            {
-                self.held.remove(&attempt.number);
-                self.outcomes.extend(outcome);
+            Ok((attempt, outcome)) => {
+                let still_ours = self.let_go(attempt);
+                self.outcomes.extend(still_ours.and(outcome));
             }
             // A task that died must not have its lease renewed for ever.
             Err(error) if error.is_panic() => {
@@ -143,36 +154,52 @@ impl<S: InboxStore> Run<S> {
         }
     }
 
-    /// Writes outcomes, and renews leases when that is due. Returns whether the store took them.
-    async fn save(&mut self) -> bool {
-        let (now, lease) = (Instant::now(), self.worker.lease);
-        let renewing = now >= self.renewed_at + lease / 4;
-        let mut changes = self.outcomes.clone();
-        if renewing {
-            let renew =
-                |&(attempt, _): &_| Change { delay: lease, ..Change::new(attempt, State::Running) };
-            changes.extend(self.held.values().map(renew));
+    /// Writes outcomes, and renews leases when that is due.
+    fn save(&mut self) -> impl Future<Output = Written> + use<S> {
+        let (now, worker) = (Instant::now(), self.worker.clone());
+        let renewed_at = (now >= self.renewed_at + worker.lease / 4).then_some(now);
+        let mut changes = std::mem::take(&mut self.outcomes);
+        if renewed_at.is_some() {
+            changes.extend(self.held.values().map(|&(attempt, _)| Change {
+                delay: worker.lease,
+                ..Change::new(attempt, State::Running)
+            }));
         }
-        let mut applied = Vec::new();
-        if !changes.is_empty() {
-            let result = call_store(self.worker.inbox.0.store.apply(&changes)).await;
-            let Some(numbers) = self.or_log("record outcomes and renew leases", result) else {
-                return false;
+        async move {
+            let applied = match changes.is_empty() {
+                true => Ok(Vec::new()),
+                false => call_store(worker.inbox.0.store.apply(&changes)).await,
             };
-            applied = numbers;
+            Written { changes, renewed_at, applied }
         }
-        self.outcomes.clear();
-        if renewing {
-            self.renewed_at = now;
+    }
+
+    /// Returns whether the store took the changes.
+    fn settle(&mut self, Written { changes, renewed_at, applied }: Written) -> bool {
+        let is_renewal = |change: &Change| change.state == State::Running;
+        let Some(mut applied) = self.or_log("record outcomes and renew leases", applied) else {
+            self.outcomes.extend(changes.into_iter().filter(|change| !is_renewal(change)));
+            return false;
+        };
+        if let Some(renewed_at) = renewed_at {
+            self.renewed_at = renewed_at;
             applied.sort_unstable();
-            // Another worker has these now, and two handlers should not run on one delivery.
-            for (_, (_, task)) in
-                self.held.extract_if(|number, _| applied.binary_search(number).is_err())
-            {
-                task.abort();
+            for Change { attempt, .. } in changes.into_iter().filter(is_renewal) {
+                // Another worker has it now, and two handlers should not run on one delivery.
+                if applied.binary_search(&attempt.number).is_err() {
+                    self.let_go(attempt).inspect(AbortHandle::abort);
+                }
             }
         }
         true
+    }
+
+    /// Does nothing if a later attempt has taken this one's place.
+    fn let_go(&mut self, attempt: Attempt) -> Option<AbortHandle> {
+        match self.held.entry(attempt.number) {
+            Entry::Occupied(held) if held.get().0 == attempt => Some(held.remove().1),
+            _ => None,
+        }
     }
 
     async fn put_back(mut self) {
@@ -183,7 +210,8 @@ impl<S: InboxStore> Run<S> {
         let refund =
             |(_, (attempt, _))| Change { refund: true, ..Change::new(attempt, State::Pending) };
         self.outcomes.extend(self.held.drain().map(refund));
-        self.save().await;
+        let written = self.save().await;
+        self.settle(written);
     }
 
     fn or_log<T>(&self, action: &str, result: Result<T, BoxError>) -> Option<T> {
@@ -200,12 +228,4 @@ impl<S: InboxStore> Run<S> {
         }
         result.ok()
     }
-}
-
-async fn claim<S: InboxStore>(worker: &Worker<S>, limit: u32) -> Option<Claimed> {
-    if limit == 0 {
-        return None;
-    }
-    let (store, endpoint) = (&worker.inbox.0.store, &worker.inbox.0.endpoint);
-    Some(call_store(store.claim(endpoint, Token::random(), worker.lease, limit)).await)
 }
