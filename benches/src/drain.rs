@@ -16,14 +16,12 @@ use hookward::{
 };
 use hookward_bench::{
     inputs::{Shape, body},
-    resident_megabytes,
-    servers::Postgres,
-    table,
+    resident_megabytes, table,
 };
 use hookward_sqlx::{PgStore, SqliteStore};
 use serde::{Deserialize, Serialize};
 
-use crate::inbox::{fill, folder};
+use crate::inbox::{fill, folder, postgres_in_service};
 
 const BACKLOG: usize = 20_000;
 
@@ -129,7 +127,7 @@ async fn apalis(batch: usize, by_hand: bool) -> f64 {
 
 /// With the local queue and batched completions that its docs advise for throughput.
 async fn graphile(concurrency: usize, queue: usize) -> f64 {
-    let server = Postgres::start();
+    let server = postgres_in_service().await;
     let pool = server.pool().await;
     let options = WorkerOptions::default()
         .pg_pool(pool.clone())
@@ -154,7 +152,7 @@ async fn on_sqlite(count: usize, concurrency: u32) -> f64 {
 }
 
 async fn on_postgres(concurrency: u32) -> f64 {
-    let server = Postgres::start();
+    let server = postgres_in_service().await;
     hookward(PgStore::open(server.pool().await).await.unwrap(), BACKLOG, concurrency).await
 }
 

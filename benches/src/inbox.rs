@@ -34,6 +34,18 @@ pub fn folder() -> tempfile::TempDir {
     tempfile::tempdir_in(std::env::current_exe().unwrap().parent().unwrap()).unwrap()
 }
 
+/// A new server stops to create each 16 MB of its log, where one in service reuses old files.
+pub async fn postgres_in_service() -> Postgres {
+    let server = Postgres::start();
+    let pool = server.pool().await;
+    let fill_a_file = "SELECT pg_logical_emit_message(true, '', ''), pg_switch_wal()";
+    let settings = ["ALTER SYSTEM SET min_wal_size = '512MB'", "SELECT pg_reload_conf()"];
+    for statement in [&settings[..], &[fill_a_file; 24], &["CHECKPOINT"]].concat() {
+        sqlx::raw_sql(statement).execute(&pool).await.unwrap();
+    }
+    server
+}
+
 pub async fn fill(store: &impl InboxStore, count: usize) {
     let record = Record {
         provider: "doquill".into(),
@@ -143,6 +155,8 @@ pub fn accept() {
         "From sending to the handler of an idle worker that shares only the database",
         "Store | Median | Longest of 100",
     );
+    // Until the load above is written out, any sync on this disk can stall for 200 ms.
+    hookward_bench::servers::run(&mut std::process::Command::new("sync"));
     runtime.block_on(pick_up("SQLite", sqlite));
     runtime.block_on(pick_up("Postgres", pg));
 }
