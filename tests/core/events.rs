@@ -1,6 +1,7 @@
 use hookward::{
     Delivery, OrUnknown, Provider, Verifier,
     doquill::{Event, RenderSucceeded},
+    provider::Field,
     testing::{Sender, doquill},
 };
 use serde::Deserialize;
@@ -87,6 +88,30 @@ fn the_layout_of_the_json_does_not_matter() {
         format!("{event:#}\n").replace('\n', "\r\n"),
     ] {
         assert_eq!(render(&body), render(&event), "{body}");
+    }
+}
+
+#[test]
+fn reading_the_type_first_changes_nothing() {
+    let event = succeeded(|_| {});
+    let (created_at, data) = (&event["created_at"], &event["data"]);
+    let bodies = [
+        event.to_string(),
+        format!("{event} 1"),
+        succeeded(|event| event["type"] = "render.started".into()).to_string(),
+        succeeded(|event| event["type"] = "webhook.ping".into()).to_string(),
+        succeeded(|event| event["type"] = json!({ "render.succeeded": null })).to_string(),
+        succeeded(|event| event["type"] = 0.into()).to_string(),
+        succeeded(|event| event["kind"] = "webhook.ping".into()).to_string(),
+        json!(["evt 1", "render.succeeded", created_at, data]).to_string(),
+    ];
+    let places = [Field::body("type"), Field::body("kind"), Field::header("x-type")];
+    for (body, place) in bodies.iter().flat_map(|body| places.clone().map(|place| (body, place))) {
+        let provider = Provider::doquill().event_type([place]);
+        let delivery = delivery_as(provider, body, &[("x-type", "webhook.ping")]);
+        let before = format!("{:?}", delivery.parse::<Event>());
+        let _ = delivery.event_type();
+        assert_eq!(before, format!("{:?}", delivery.parse::<Event>()), "{body}");
     }
 }
 

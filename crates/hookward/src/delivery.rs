@@ -76,6 +76,11 @@ impl Delivery {
         E::from_delivery(self)
     }
 
+    /// Whether the type is at this path in the body and nowhere else, and was not looked for yet.
+    pub(crate) fn has_unread_type_at(&self, path: &str) -> bool {
+        self.0.event_type.get().is_none() && self.0.origin.type_paths == [path]
+    }
+
     pub(crate) fn document(&self) -> Document<'_> {
         Document::new(self.header("content-type"), self.body())
     }

@@ -49,6 +49,7 @@ pub struct Head<'a> {
 
 impl<'a> Head<'a> {
     /// Borrows a request's path, query (without the `?`) and headers.
+    #[inline]
     pub fn new(
         path: &'a str,
         query: Option<&'a str>,
@@ -82,13 +83,28 @@ impl<'a> Head<'a> {
 
     #[inline]
     pub(crate) fn values(&self, name: &str) -> impl Iterator<Item = &'a [u8]> {
-        self.lines().filter(move |(line, _)| same_name(line, name)).map(|(_, value)| value)
+        let mut lines = self.lines.iter();
+        std::iter::from_fn(move || Some(lines.find(|(line, _)| same_name(line, name))?.1))
     }
 
     /// What follows `prefix` in each entry of a list header, however the entries were joined.
     #[inline]
     pub(crate) fn entries(&self, name: &str, prefix: &str) -> impl Iterator<Item = &'a [u8]> {
-        self.values(name).flat_map(move |line| entries(line, prefix.as_bytes()))
+        let (mut lines, mut rest) = (self.values(name), &[][..]);
+        // A plain split will not do: the prefix `v1,` holds one of the separators.
+        std::iter::from_fn(move || {
+            loop {
+                rest = if rest.is_empty() { lines.next()? } else { rest }.trim_ascii_start();
+                let wanted = rest.strip_prefix(prefix.as_bytes());
+                let start = wanted.unwrap_or(rest);
+                let (entry, after) =
+                    start.split_at(memchr::memchr3(b' ', b',', b';', start).unwrap_or(start.len()));
+                rest = after.get(1..).unwrap_or_default();
+                if wanted.is_some() && !entry.is_empty() {
+                    return Some(entry.trim_ascii_end());
+                }
+            }
+        })
     }
 }
 
@@ -103,23 +119,4 @@ impl fmt::Debug for Head<'_> {
 fn same_name(left: &str, right: &str) -> bool {
     let outline = |name: &str| (name.len(), name.bytes().next_back().map(|last| last | 0x20));
     outline(left) == outline(right) && (left == right || left.eq_ignore_ascii_case(right))
-}
-
-// A plain split will not do: the prefix `v1,` holds one of the separators.
-#[inline]
-fn entries<'a>(mut rest: &'a [u8], prefix: &[u8]) -> impl Iterator<Item = &'a [u8]> {
-    std::iter::from_fn(move || {
-        while !rest.is_empty() {
-            rest = rest.trim_ascii_start();
-            let wanted = rest.strip_prefix(prefix);
-            let start = wanted.unwrap_or(rest);
-            let (entry, after) =
-                start.split_at(memchr::memchr3(b' ', b',', b';', start).unwrap_or(start.len()));
-            rest = after.get(1..).unwrap_or_default();
-            if wanted.is_some() && !entry.is_empty() {
-                return Some(entry.trim_ascii_end());
-            }
-        }
-        None
-    })
 }

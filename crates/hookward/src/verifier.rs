@@ -180,7 +180,8 @@ impl Rules {
             Message { head, signature_header: &names.signature, id, timestamp, body: &body };
         let origin = keys.matching(&message)?;
 
-        let form_type = head.header("content-type").filter(|content_type| is_form(content_type));
+        let form_type = head.values("content-type").next().filter(|value| is_form(value));
+        let form_type = form_type.and_then(|value| str::from_utf8(value).ok());
         let in_body = |path| Document::new(form_type, &body).text_at(path);
         if let Some(field) = &self.provider.timestamp
             && let Some(path) = field.body_path()

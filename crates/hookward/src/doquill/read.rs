@@ -1,17 +1,26 @@
 //! Reads Doquill's envelope. The public structs do not derive `Deserialize`, because read from
 //! `data` alone they would have no id and no time.
 
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 use serde_json::value::RawValue;
 
 use super::{Event, Ping, RenderFailed, RenderSucceeded, Tags, Timestamp, Unknown};
 use crate::{Delivery, FromDelivery, ParseError, event::required_type};
 
 #[derive(Deserialize)]
-struct Envelope<D> {
+struct Envelope<D, T = Option<IgnoredAny>> {
     id: String,
+    #[serde(rename = "type")]
+    _type: T,
     created_at: Timestamp,
     data: D,
+}
+
+#[derive(Deserialize)]
+#[serde(variant_identifier)]
+enum SucceededType {
+    #[serde(rename = "render.succeeded")]
+    Only,
 }
 
 #[derive(Deserialize)]
@@ -45,35 +54,19 @@ impl FromDelivery for Event {
                 "it is not from Doquill, so name its type: WebhookEvent<YourType>",
             ));
         }
+        // Nearly every event is of this type, and looking for the type first is a second pass.
+        if delivery.has_unread_type_at("type")
+            && let Ok(json) = simdutf8::basic::from_utf8(delivery.body())
+            && let Ok(envelope) = serde_json::from_str::<Envelope<_, SucceededType>>(json)
+            && json.trim_start().starts_with('{')
+        {
+            return Ok(succeeded(envelope));
+        }
         let document = delivery.document();
         Ok(match required_type(delivery)? {
-            "render.succeeded" => {
-                let Envelope { id, created_at, data } = document.read()?;
-                let Succeeded {
-                    job_id,
-                    file_id,
-                    template_id,
-                    template_version,
-                    filename,
-                    content_type,
-                    size,
-                    tags,
-                } = data;
-                Self::RenderSucceeded(RenderSucceeded {
-                    id,
-                    created_at,
-                    job_id,
-                    file_id,
-                    template_id,
-                    template_version,
-                    filename,
-                    content_type,
-                    size,
-                    tags,
-                })
-            }
+            "render.succeeded" => succeeded(document.read::<Envelope<_>>()?),
             "render.failed" => {
-                let Envelope { id, created_at, data } = document.read()?;
+                let Envelope::<_> { id, created_at, data, .. } = document.read()?;
                 let Failed { job_id, template_id, template_version, error, tags } = data;
                 Self::RenderFailed(RenderFailed {
                     id,
@@ -86,7 +79,8 @@ impl FromDelivery for Event {
                 })
             }
             "webhook.ping" => {
-                let Envelope::<Option<Box<RawValue>>> { id, created_at, data } = document.read()?;
+                let Envelope::<Option<Box<RawValue>>> { id, created_at, data, .. } =
+                    document.read()?;
                 Self::Ping(Ping { id, created_at, data: data.unwrap_or_default() })
             }
             other => Self::Unknown(Unknown {
@@ -97,4 +91,20 @@ impl FromDelivery for Event {
             }),
         })
     }
+}
+
+#[inline]
+fn succeeded<T>(Envelope { id, created_at, data, .. }: Envelope<Succeeded, T>) -> Event {
+    Event::RenderSucceeded(RenderSucceeded {
+        id,
+        created_at,
+        job_id: data.job_id,
+        file_id: data.file_id,
+        template_id: data.template_id,
+        template_version: data.template_version,
+        filename: data.filename,
+        content_type: data.content_type,
+        size: data.size,
+        tags: data.tags,
+    })
 }

@@ -87,6 +87,10 @@ impl Visitor<'_> for Append<'_> {
     }
 
     fn visit_str<E: Error>(self, tag: &str) -> Result<(), E> {
+        if self.0.is_empty() {
+            // Room for the usual few, which would otherwise grow it several times.
+            self.0.text.reserve(128);
+        }
         self.0.text.push_str(tag);
         self.0.ends.push(self.0.text.len());
         Ok(())

@@ -15,8 +15,8 @@ pub(crate) enum Document<'a> {
     Form(&'a [u8]),
 }
 
-pub(crate) fn is_form(content_type: &str) -> bool {
-    const FORM: &str = "application/x-www-form-urlencoded";
+pub(crate) fn is_form(content_type: &[u8]) -> bool {
+    const FORM: &[u8] = b"application/x-www-form-urlencoded";
     content_type.get(..FORM.len()).is_some_and(|start| start.eq_ignore_ascii_case(FORM))
 }
 
@@ -32,7 +32,7 @@ impl<'a> Document<'a> {
     pub(crate) fn new(content_type: Option<&str>, body: &'a [u8]) -> Self {
         // The content type is unsigned. If it alone decided, a replay could have a string inside
         // signed JSON read as form fields.
-        if !content_type.is_some_and(is_form) || looks_like_json(body) {
+        if !content_type.map(str::as_bytes).is_some_and(is_form) || looks_like_json(body) {
             return Self::Json(without_bom(body).into());
         }
         // GitHub and Slack wrap JSON in a form of one field.

@@ -1,6 +1,9 @@
 use std::sync::Arc;
 
-use hmac::{KeyInit, Mac, digest::Output};
+use hmac::{
+    KeyInit,
+    digest::{FixedOutput, Output},
+};
 use subtle::ConstantTimeEq;
 
 use super::{
@@ -59,7 +62,7 @@ impl Hmac {
         self
     }
 
-    fn over<M: Mac + KeyInit + Clone + Send + Sync + 'static>(content: &str) -> Self {
+    fn over<M: FixedOutput + KeyInit + Clone + Send + Sync + 'static>(content: &str) -> Self {
         Self {
             prepare: |scheme, secret| {
                 let (key, other_key) = scheme.key_format.derive(secret)?;
@@ -112,15 +115,16 @@ struct Keyed<M> {
     scheme: Hmac,
 }
 
-impl<M: Mac + Clone> Keyed<M> {
+impl<M: FixedOutput + Clone> Keyed<M> {
+    #[inline]
     fn digest(&self, mac: &M, message: &Message<'_>) -> Output<M> {
         let mut mac = mac.clone();
         self.scheme.content.pieces(message).for_each(|piece| mac.update(piece));
-        mac.finalize().into_bytes()
+        mac.finalize_fixed()
     }
 }
 
-impl<M: Mac + Clone + Send + Sync> SignatureKey for Keyed<M> {
+impl<M: FixedOutput + Clone + Send + Sync> SignatureKey for Keyed<M> {
     fn verify(&self, message: &Message<'_>) -> Result<(), VerifyError> {
         self.scheme.content.check_cuts(message)?;
         let verify_with = |mac| {
@@ -134,7 +138,7 @@ impl<M: Mac + Clone + Send + Sync> SignatureKey for Keyed<M> {
     }
 }
 
-impl<M: Mac + Clone + Send + Sync> Signer for Keyed<M> {
+impl<M: FixedOutput + Clone + Send + Sync> Signer for Keyed<M> {
     fn sign(&self, message: &Message<'_>) -> String {
         self.scheme.syntax.write(&self.digest(&self.mac, message))
     }
@@ -145,13 +149,13 @@ pub(super) fn keyed<M: KeyInit>(key: &[u8]) -> Result<M, SecretError> {
 }
 
 /// Constant-time equality, a word at a time: `subtle` pays for a barrier on each element.
+#[inline]
 pub(super) fn digests_equal(left: &[u8], right: &[u8]) -> bool {
     let (left_words, left_rest) = left.as_chunks();
     let (right_words, right_rest) = right.as_chunks();
-    let words = left_words
-        .iter()
-        .zip(right_words)
-        .map(|(left, right)| u128::from_ne_bytes(*left).ct_eq(&u128::from_ne_bytes(*right)));
-    let equal = words.fold(left_rest.ct_eq(right_rest), |equal, word| equal & word);
-    left.len() == right.len() && equal.into()
+    let words = left_words.iter().zip(right_words);
+    let words = words.map(|(left, right)| u64::from_ne_bytes(*left) ^ u64::from_ne_bytes(*right));
+    let rest = left_rest.iter().zip(right_rest).map(|(left, right)| u64::from(left ^ right));
+    let difference = words.chain(rest).fold(0, |all, one| all | one);
+    left.len() == right.len() && difference.ct_eq(&0).into()
 }

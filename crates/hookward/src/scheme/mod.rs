@@ -75,6 +75,7 @@ pub struct Message<'a> {
 
 impl Message<'_> {
     /// What follows `prefix` in each entry of the signature header, still encoded.
+    #[inline]
     pub fn signatures(&self, prefix: &str) -> impl Iterator<Item = &[u8]> {
         self.head.entries(self.signature_header, prefix)
     }
