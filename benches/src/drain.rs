@@ -23,7 +23,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::inbox::{fill, folder, postgres_in_service};
 
-const BACKLOG: usize = 20_000;
+const BACKLOG: usize = 50_000;
 
 static HANDLED: AtomicUsize = AtomicUsize::new(0);
 
@@ -81,16 +81,19 @@ async fn rate<T>(
     }
 }
 
-async fn hookward(store: impl InboxStore, count: usize, concurrency: u32) -> f64 {
+/// `setting` is a number of workers, and the handlers that each runs at once.
+async fn hookward(store: impl InboxStore, count: usize, setting: (usize, u32)) -> f64 {
     fill(&store, count).await;
-    let worker = hookward::inbox::Worker::new(
-        Inbox::new(store.clone(), "bench"),
-        async |_: WebhookEvent| {
+    let (workers, concurrency) = setting;
+    let work = |_| {
+        let handler = async |_: WebhookEvent| {
             HANDLED.fetch_add(1, Relaxed);
             Ok(())
-        },
-    );
-    let working = worker.concurrency(concurrency).run_until(std::future::pending());
+        };
+        let worker = hookward::inbox::Worker::new(Inbox::new(store.clone(), "bench"), handler);
+        worker.concurrency(concurrency).run_until(std::future::pending())
+    };
+    let working = tokio::task::JoinSet::from_iter((0..workers).map(work)).join_all();
     rate(count, working, async || store.count(None, State::Running).await.unwrap() == 0).await
 }
 
@@ -126,34 +129,42 @@ async fn apalis(batch: usize, by_hand: bool) -> f64 {
 }
 
 /// With the local queue and batched completions that its docs advise for throughput.
-async fn graphile(concurrency: usize, queue: usize) -> f64 {
+async fn graphile(workers: usize, concurrency: usize, queue: usize) -> f64 {
     let server = postgres_in_service().await;
     let pool = server.pool().await;
-    let options = WorkerOptions::default()
-        .pg_pool(pool.clone())
-        .concurrency(concurrency)
-        .listen_os_shutdown_signals(false);
-    let options = options
-        .local_queue(LocalQueueConfig::default().with_size(queue))
-        .complete_job_batch_delay(Duration::from_millis(1));
-    let worker = options.define_job::<Job>().init().await.unwrap();
+    let build = |_| {
+        WorkerOptions::default()
+            .pg_pool(pool.clone())
+            .concurrency(concurrency)
+            .listen_os_shutdown_signals(false)
+            .local_queue(LocalQueueConfig::default().with_size(queue))
+            .complete_job_batch_delay(Duration::from_millis(1))
+            .define_job::<Job>()
+    };
+    let mut all = Vec::new();
+    for options in (0..workers).map(build) {
+        all.push(options.init().await.unwrap());
+    }
     let spec = JobSpec::default();
-    worker.create_utils().add_jobs(&vec![(job(), &spec); BACKLOG]).await.unwrap();
+    all[0].create_utils().add_jobs(&vec![(job(), &spec); BACKLOG]).await.unwrap();
     sqlx::query("ANALYZE").execute(&pool).await.unwrap();
     let unfinished =
         || sqlx::query("SELECT 1 FROM graphile_worker._private_jobs LIMIT 1").fetch_optional(&pool);
-    rate(BACKLOG, worker.run(), async || unfinished().await.unwrap().is_none()).await
+    let working = tokio::task::JoinSet::from_iter(
+        all.into_iter().map(|worker| async move { worker.run().await.is_ok() }),
+    )
+    .join_all();
+    rate(BACKLOG, working, async || unfinished().await.unwrap().is_none()).await
 }
 
-async fn on_sqlite(count: usize, concurrency: u32) -> f64 {
+async fn on_sqlite(count: usize, setting: (usize, u32)) -> f64 {
     let folder = folder();
-    hookward(SqliteStore::open(folder.path().join("inbox.db")).await.unwrap(), count, concurrency)
-        .await
+    hookward(SqliteStore::open(folder.path().join("inbox.db")).await.unwrap(), count, setting).await
 }
 
-async fn on_postgres(concurrency: u32) -> f64 {
+async fn on_postgres(setting: (usize, u32)) -> f64 {
     let server = postgres_in_service().await;
-    hookward(PgStore::open(server.pool().await).await.unwrap(), BACKLOG, concurrency).await
+    hookward(PgStore::open(server.pool().await).await.unwrap(), BACKLOG, setting).await
 }
 
 /// The best of two, each on a runtime of its own, so that no task outlives its run.
@@ -165,29 +176,30 @@ pub fn run() {
     table("Resident MB after draining a SQLite backlog", "20,000 | 200,000");
     let runtime = tokio::runtime::Runtime::new().unwrap();
     let resident = [20_000, 200_000].map(|count| {
-        runtime.block_on(on_sqlite(count, 256));
+        runtime.block_on(on_sqlite(count, (1, 256)));
         format!("{:.1}", resident_megabytes("self"))
     });
     println!("| {} |", resident.join(" | "));
 
     table(
         "Jobs drained per second",
-        "Store | Hookward, 16 at once | Hookward, 1,024 at once | Peer at its best | Ratio",
+        "Store | Hookward, 16 at once | 1,024 at once | Two such workers | Peer at its best | Best against best",
     );
-    let sqlite = [16, 1024].map(|at_once| best(async || on_sqlite(BACKLOG, at_once).await));
-    let postgres = [16, 1024].map(|at_once| best(async || on_postgres(at_once).await));
+    let settings = [(1, 16), (1, 1024), (2, 1024)];
+    let sqlite = settings.map(|setting| best(async || on_sqlite(BACKLOG, setting).await));
+    let postgres = settings.map(|setting| best(async || on_postgres(setting).await));
     let apalis = |by_hand| [100, 1000].map(|batch| best(async || apalis(batch, by_hand).await));
-    let graphile = [(24, 500), (256, 500), (24, 2000)]
-        .map(|(at_once, queue)| best(async || graphile(at_once, queue).await));
-    for (name, [default, tuned], peer, rates) in [
+    let graphile = [(1, 24, 500), (1, 256, 500), (1, 24, 2000), (2, 24, 500), (2, 24, 2000)]
+        .map(|(workers, at_once, queue)| best(async || graphile(workers, at_once, queue).await));
+    for (name, [default, tuned, two], peer, rates) in [
         ("SQLite", sqlite, "apalis", &apalis(false)[..]),
         ("SQLite", sqlite, "apalis, tuned by hand", &apalis(true)),
         ("Postgres", postgres, "graphile_worker", &graphile),
     ] {
         let rate = rates.iter().copied().fold(0.0, f64::max);
         println!(
-            "| {name} | {default:.0} | {tuned:.0} | {peer}: {rate:.0} | {:.1}x |",
-            tuned / rate
+            "| {name} | {default:.0} | {tuned:.0} | {two:.0} | {peer}: {rate:.0} | {:.1}x |",
+            tuned.max(two) / rate
         );
     }
 }
