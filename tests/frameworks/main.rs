@@ -5,5 +5,6 @@ mod dedupe;
 mod mounting;
 mod providers;
 mod replies;
+mod serve;
 mod stack;
 mod tenants;

@@ -48,6 +48,8 @@ pub async fn serve(listener: TcpListener, app: Router, shutdown: impl Future<Out
                 make_room.notify_one();
                 continue;
             };
+            // Takes back a request that no connection heard, or the new one would answer it.
+            pin!(make_room.notified()).enable();
             match listener.accept().await {
                 Ok((stream, _)) => {
                     let (mut stopping, make_room) = (stopping.clone(), make_room.clone());
@@ -114,9 +116,11 @@ async fn serve_connection(
         _ = time_to_close => {}
     }
     connection.as_mut().graceful_shutdown();
-    let mut was_busy = true;
-    while std::mem::replace(&mut was_busy, activity.is_busy()) {
-        if timeout(CLOSING_TIME, connection.as_mut()).await.is_ok() {
+    loop {
+        // A reply that was just made gets one more period in which to go out.
+        let finished = activity.finished.load(SeqCst);
+        let has_closed = timeout(CLOSING_TIME, connection.as_mut()).await.is_ok();
+        if has_closed || activity.started.load(SeqCst) == finished {
             return;
         }
     }
