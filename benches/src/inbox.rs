@@ -151,14 +151,31 @@ pub fn accept() {
         }
     }
 
+    // Until the load above is written out, any sync on this disk can stall for 200 ms.
+    hookward_bench::servers::run(&mut std::process::Command::new("sync"));
+    table("A lone request after 120 ms of quiet", "Store | Hookward | One insert | Difference");
+    for (name, address) in ["SQLite", "Postgres"].into_iter().zip(addresses) {
+        block_on(after_quiet(name, address));
+    }
+
     table(
         "From sending to the handler of an idle worker that shares only the database",
         "Store | Median | Longest of 100",
     );
-    // Until the load above is written out, any sync on this disk can stall for 200 ms.
-    hookward_bench::servers::run(&mut std::process::Command::new("sync"));
     runtime.block_on(pick_up("SQLite", sqlite));
     runtime.block_on(pick_up("Postgres", pg));
+}
+
+async fn after_quiet(name: &str, address: std::net::SocketAddr) {
+    let mut latencies = [Vec::new(), Vec::new()];
+    for (index, request) in [0, 1].into_iter().cycle().zip(signed(&body(Shape::Compact, 400), 400))
+    {
+        tokio::time::sleep(Duration::from_millis(120)).await;
+        let report = send_good(address, ["/inbox", "/insert"][index], 1, &[request]).await;
+        latencies[index].extend(report.latencies);
+    }
+    let [ours, peer] = latencies.map(|mut values| percentile(&mut values, 0.5));
+    println!("| {name} | {ours:.0} µs | {peer:.0} µs | {:+.0}% |", (ours / peer - 1.0) * 100.0);
 }
 
 async fn pick_up(name: &str, store: impl InboxStore) {
