@@ -1,8 +1,11 @@
-//! A store shares the user's pool, and must leave it as usable as it found it.
+//! A store shares its pool and its database with the user.
 
 use std::time::Duration;
 
-use hookward::inbox::{InboxAdmin, State};
+use hookward::{
+    dedupe::Token,
+    inbox::{InboxAdmin, InboxStore, State},
+};
 use hookward_sqlx::{PgStore, SqliteStore};
 use hookward_tests::{eventually, servers::Postgres};
 use sqlx::postgres::PgPoolOptions;
@@ -42,6 +45,24 @@ async fn storing_never_takes_a_pools_last_connections_and_gives_all_back() {
     }
 }
 
+#[tokio::test]
+#[ignore = "needs PostgreSQL; tests/run runs it"]
+async fn rows_that_another_session_has_locked_hide_no_expired_lease() {
+    let server = Postgres::start();
+    let pool = server.pool().await;
+    let store = PgStore::open(pool.clone()).await.unwrap();
+    let database = Database::set_up(store.clone(), Pool::Postgres(pool.clone())).await;
+    for id in 0..10 {
+        database.deliver(&id.to_string()).await;
+    }
+    database.pool.execute("UPDATE hookward_inbox SET due_at = number").await;
+    let mut session = pool.begin().await.unwrap();
+    let lock = "SELECT 1 FROM hookward_inbox WHERE number <= 5 FOR UPDATE";
+    sqlx::query(lock).execute(&mut *session).await.unwrap();
+    store.claim("test", Token(1), Duration::ZERO, 2).await.unwrap();
+    assert_eq!(store.expired("test", 10).await.unwrap().len(), 2);
+}
+
 #[test]
 fn a_store_can_be_dropped_outside_its_runtime() {
     let (folder, runtime) = (tempfile::tempdir().unwrap(), tokio::runtime::Runtime::new().unwrap());
@@ -52,7 +73,9 @@ fn a_store_can_be_dropped_outside_its_runtime() {
             let pool = Pool::Sqlite(store.pool().clone());
             pool.execute("DROP TABLE IF EXISTS effects").await;
             let database = Database::set_up(store, pool).await;
-            assert_eq!(database.deliver(id).await, 200);
+            for _ in 0..5 {
+                assert_eq!(database.deliver(id).await, 200);
+            }
             database
         })
     };

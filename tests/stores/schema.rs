@@ -4,13 +4,13 @@ use futures_util::future::try_join_all;
 use hookward::{
     Delivery, OrUnknown,
     dedupe::{Claim, DedupeStore, Key, Token},
-    inbox::{State, Worker},
+    inbox::{Inbox, InboxAdmin, State, Worker},
 };
 use hookward_redis::RedisStore;
 use hookward_sqlx::{OpenError, PgStore, SqliteStore};
 use hookward_tests::servers::{Postgres, Redis};
 use serde_json::Value;
-use sqlx::{SqlitePool, sqlite::SqliteConnectOptions};
+use sqlx::{PgPool, SqlitePool, sqlite::SqliteConnectOptions};
 
 use crate::{Database, Pool, Store};
 
@@ -55,6 +55,37 @@ async fn postgres_replicas_start_together_and_refuse_a_newer_schema() {
         .execute(&pool)
         .await
         .unwrap();
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL; tests/run runs it"]
+async fn deleting_by_hand_in_postgres_forgets_the_id_in_that_schema_alone() {
+    let server = Postgres::start();
+    let operator = Pool::Postgres(server.pool().await);
+    let open = async || {
+        let pool = server.pool().await;
+        Database::set_up(PgStore::open(pool.clone()).await.unwrap(), Pool::Postgres(pool)).await
+    };
+    open().await;
+    operator.execute("ALTER SCHEMA public RENAME TO moved; CREATE SCHEMA public").await;
+    let other = open().await;
+    let url = format!("{}?options=-csearch_path%3Dmoved", server.url());
+    let store = PgStore::attach(PgPool::connect(&url).await.unwrap()).await.unwrap();
+    let inbox = Inbox::new(store.clone(), "test");
+    let signed = other.sender.request("{}").id("A").sign();
+    assert_eq!(other.deliver("A").await, 200);
+
+    for removal in [
+        "DELETE FROM moved.hookward_inbox",
+        "TRUNCATE moved.hookward_inbox",
+        "TRUNCATE moved.hookward_inbox, moved.hookward_records",
+        "DELETE FROM moved.hookward_inbox",
+    ] {
+        assert_eq!(crate::deliver(&other.receiver, &inbox, &signed).await, 200);
+        assert_eq!(store.count(None, State::Pending).await.unwrap(), 1, "before {removal}");
+        operator.execute(removal).await;
+        assert_eq!(other.entry("A").await.state, State::Pending);
     }
 }
 

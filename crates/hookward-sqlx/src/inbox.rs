@@ -89,12 +89,13 @@ macro_rules! impl_inbox_store {
 
             use crate::StoreTransaction;
 
-            // Claims go in order, so the running rows come before the backlog, which is not read.
+            // Claims go in order, so running rows come before the backlog, and most of that is not
+            // read. The offset allows for rows that claims pass over because they are locked.
             const EXPIRED: &str = formatcp!(
                 "SELECT number, token, attempts FROM hookward_inbox
                 WHERE {RUNNING} AND endpoint = $1 AND lease_end <= {NOW} AND due_at <= coalesce((
                     SELECT due_at FROM hookward_inbox WHERE {PENDING} AND endpoint = $1
-                    ORDER BY due_at LIMIT 1), {NOW})
+                    ORDER BY due_at LIMIT 1 OFFSET 1000), {NOW})
                 ORDER BY due_at LIMIT $2"
             );
             const PRUNE: &str = formatcp!(

@@ -5,8 +5,8 @@ use std::{
 
 use sqlx::{Database, Pool, Transaction, pool::PoolConnection};
 
-/// Short, so that the pool's own checks and limits still apply, and closing it is not held up.
-const KEEP_FOR: Duration = Duration::from_secs(1);
+/// Short, because those who use the pool directly may be waiting, and nothing checks the connection.
+const KEEP_FOR: Duration = Duration::from_millis(100);
 
 type Slot<DB> = Mutex<Option<PoolConnection<DB>>>;
 

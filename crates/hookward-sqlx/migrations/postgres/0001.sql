@@ -12,10 +12,10 @@ CREATE TABLE hookward_records (
     body        bytea NOT NULL
 );
 -- The default compression takes longer than all the rest of an insert.
-DO 'BEGIN
-    EXECUTE ''ALTER TABLE hookward_records ALTER body SET COMPRESSION lz4'';
+DO $$ BEGIN
+    EXECUTE 'ALTER TABLE hookward_records ALTER body SET COMPRESSION lz4';
 EXCEPTION WHEN feature_not_supported OR syntax_error THEN NULL;
-END';
+END $$;
 
 -- Where each record stands. Times are milliseconds since 1970, by the database's clock.
 CREATE TABLE hookward_inbox (
@@ -35,11 +35,16 @@ WITH (fillfactor = 40, autovacuum_vacuum_scale_factor = 0.01);
 CREATE INDEX hookward_inbox_due ON hookward_inbox (state, endpoint, due_at);
 
 -- A record left behind would turn its repeats away. A foreign key would slow every insert.
-CREATE OR REPLACE FUNCTION hookward_delete_record() RETURNS trigger
-LANGUAGE plpgsql SET search_path FROM CURRENT
-AS 'BEGIN DELETE FROM hookward_records WHERE number = old.number; RETURN NULL; END';
-CREATE TRIGGER hookward_delete_record AFTER DELETE ON hookward_inbox
-FOR EACH ROW EXECUTE FUNCTION hookward_delete_record();
+CREATE OR REPLACE FUNCTION hookward_delete_records() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    EXECUTE format('DELETE FROM %I.hookward_records ', TG_TABLE_SCHEMA) || CASE TG_OP
+        WHEN 'DELETE' THEN 'WHERE number = ANY (ARRAY(SELECT number FROM deleted))' ELSE '' END;
+    RETURN NULL;
+END $$;
+CREATE TRIGGER hookward_delete AFTER DELETE ON hookward_inbox REFERENCING OLD TABLE AS deleted
+EXECUTE FUNCTION hookward_delete_records();
+CREATE TRIGGER hookward_truncate AFTER TRUNCATE ON hookward_inbox
+EXECUTE FUNCTION hookward_delete_records();
 
 CREATE TABLE hookward_dedupe (
     key        bytea PRIMARY KEY,

@@ -21,7 +21,7 @@ use crate::{
 /// A store in Postgres, for any number of replicas. Its tables go in the pool's default schema.
 ///
 /// Handlers' transactions leave two of the pool's connections free, for storing deliveries and
-/// renewing leases; the one that stored a delivery is kept for up to a second, for the next.
+/// renewing leases; the one that stored a delivery is kept for up to 100 ms, for the next.
 /// Each worker opens one more of its own, to listen for new deliveries.
 #[derive(Debug, Clone)]
 pub struct PgStore {

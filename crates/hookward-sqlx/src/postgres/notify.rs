@@ -1,6 +1,7 @@
 //! Tells idle workers of new deliveries. A notification that is lost only leaves them to their poll.
 
 use std::{
+    collections::HashMap,
     sync::{Mutex, PoisonError},
     time::Duration,
 };
@@ -17,8 +18,8 @@ const DELAY: Duration = Duration::from_millis(10);
 /// had synced, and so make replicas commit one at a time.
 #[derive(Debug, Default)]
 pub(super) struct Notifier {
-    /// The endpoint and time of the latest notification, sent or to come.
-    latest: Mutex<Option<(String, Instant)>>,
+    /// The time of each endpoint's latest notification, sent or to come.
+    latest: Mutex<HashMap<String, Instant>>,
 }
 
 impl Notifier {
@@ -26,10 +27,10 @@ impl Notifier {
     pub(super) fn notify_soon(&self, pool: &PgPool, endpoint: &str) {
         let mut latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
         let now = Instant::now();
-        if latest.as_ref().is_some_and(|(name, time)| name == endpoint && now < *time) {
+        if latest.get(endpoint).is_some_and(|time| now < *time) {
             return;
         }
-        *latest = Some((endpoint.to_owned(), now + DELAY));
+        latest.insert(endpoint.to_owned(), now + DELAY);
         let notify =
             sqlx::query("SELECT pg_notify('hookward_inbox', left($1, 200))").bind(endpoint);
         let pool = pool.clone();

@@ -17,6 +17,8 @@ pub trait InboxStore: InboxAdmin + Clone + 'static {
 
     /// Adds deliveries as pending. A key that is already there adds nothing, but if its delivery
     /// is dead, that becomes pending with no attempts. No key appears twice in `rows`.
+    ///
+    /// The adding and the reviving may be two steps, since a call that fails is made again.
     fn insert(
         &self,
         endpoint: &str,

@@ -140,7 +140,9 @@ async fn concurrent_claims_never_share(store: &impl InboxStore) {
 
 async fn finds_expired_leases_beside_a_backlog(store: &impl InboxStore) {
     let endpoint = random_id();
-    insert(store, &endpoint, 0..20).await;
+    for hundred in 0..12 {
+        insert(store, &endpoint, hundred * 100..(hundred + 1) * 100).await;
+    }
     store.claim(&endpoint, Token(1), LONG, 5).await.unwrap();
     store.claim(&endpoint, Token(2), Duration::ZERO, 3).await.unwrap();
     let expired = store.expired(&endpoint, 10).await.unwrap();
