@@ -42,6 +42,23 @@ fn churn(store: &MemoryStore, count: u32) -> [f64; 3] {
     ]
 }
 
+/// The longest that this machine stops one of two threads that only read the clock, in microseconds.
+fn longest_stop(time: Duration) -> f64 {
+    let watch = || {
+        let (start, mut longest) = (Instant::now(), Duration::ZERO);
+        let mut last = start;
+        while last - start < time {
+            let now = Instant::now();
+            longest = longest.max(now - std::mem::replace(&mut last, now));
+        }
+        longest
+    };
+    micros(thread::scope(|scope| {
+        let other = scope.spawn(watch);
+        watch().max(other.join().unwrap())
+    }))
+}
+
 pub fn run() {
     table(
         "Resident MB of a process with the default store",
@@ -56,8 +73,10 @@ pub fn run() {
 
     table("A full store, on two threads", "Ids | Claim | Completion | Longest call");
     churn(&stores[1], 1_500_000);
+    let start = Instant::now();
     let rounds =
         Vec::from_iter((0..15).map(|_| stores.each_ref().map(|store| churn(store, 200_000))));
+    let stop = longest_stop(start.elapsed());
     for (index, ids) in ["100,000", "1,000,000"].into_iter().enumerate() {
         let of = |part: usize, share| {
             percentile(&mut Vec::from_iter(rounds.iter().map(|round| round[index][part])), share)
@@ -69,4 +88,5 @@ pub fn run() {
             of(2, 1.0) / 1e3
         );
     }
+    println!("| No store, for as long as both | | | {:.1} ms |", stop / 1e3);
 }
