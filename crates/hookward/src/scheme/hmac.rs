@@ -2,7 +2,11 @@ use std::sync::Arc;
 
 use hmac::{
     KeyInit,
-    digest::{FixedOutput, Output},
+    block_api::HmacCore,
+    digest::{
+        Output,
+        block_api::{Buffer, FixedOutputCore},
+    },
 };
 use subtle::ConstantTimeEq;
 
@@ -30,18 +34,18 @@ pub struct Hmac {
 impl Hmac {
     /// HMAC-SHA256 over `content`.
     pub fn sha256(content: &str) -> Self {
-        Self::over::<hmac::Hmac<sha2::Sha256>>(content)
+        Self::over::<HmacCore<sha2::Sha256>>(content)
     }
 
     /// HMAC-SHA512 over `content`.
     pub fn sha512(content: &str) -> Self {
-        Self::over::<hmac::Hmac<sha2::Sha512>>(content)
+        Self::over::<HmacCore<sha2::Sha512>>(content)
     }
 
     /// HMAC-SHA1 over `content`.
     #[cfg(feature = "sha1")]
     pub fn sha1(content: &str) -> Self {
-        Self::over::<hmac::Hmac<sha1::Sha1>>(content)
+        Self::over::<HmacCore<sha1::Sha1>>(content)
     }
 
     /// What stands before each signature, such as `sha256=`. Other entries are skipped.
@@ -62,7 +66,7 @@ impl Hmac {
         self
     }
 
-    fn over<M: FixedOutput + KeyInit + Clone + Send + Sync + 'static>(content: &str) -> Self {
+    fn over<M: FixedOutputCore + KeyInit + Clone + Send + Sync + 'static>(content: &str) -> Self {
         Self {
             prepare: |scheme, secret| {
                 let (key, other_key) = scheme.key_format.derive(secret)?;
@@ -108,23 +112,28 @@ trait Signer: SignatureKey {
     fn sign(&self, message: &Message<'_>) -> String;
 }
 
-/// Holds the state after the key is hashed in, which each request then only has to copy.
+/// Holds the state after the key is hashed in, which each request then only has to copy. It is
+/// `hmac`'s core, which has no buffer to copy with it.
 struct Keyed<M> {
     mac: M,
     other_mac: Option<M>,
     scheme: Hmac,
 }
 
-impl<M: FixedOutput + Clone> Keyed<M> {
+impl<M: FixedOutputCore + Clone> Keyed<M> {
     #[inline]
     fn digest(&self, mac: &M, message: &Message<'_>) -> Output<M> {
-        let mut mac = mac.clone();
-        self.scheme.content.pieces(message).for_each(|piece| mac.update(piece));
-        mac.finalize_fixed()
+        let (mut mac, mut buffer, mut digest) =
+            (mac.clone(), Buffer::<M>::default(), Output::<M>::default());
+        for piece in self.scheme.content.pieces(message) {
+            buffer.digest_blocks(piece, |blocks| mac.update_blocks(blocks));
+        }
+        mac.finalize_fixed_core(&mut buffer, &mut digest);
+        digest
     }
 }
 
-impl<M: FixedOutput + Clone + Send + Sync> SignatureKey for Keyed<M> {
+impl<M: FixedOutputCore + Clone + Send + Sync> SignatureKey for Keyed<M> {
     fn verify(&self, message: &Message<'_>) -> Result<(), VerifyError> {
         self.scheme.content.check_cuts(message)?;
         let verify_with = |mac| {
@@ -138,7 +147,7 @@ impl<M: FixedOutput + Clone + Send + Sync> SignatureKey for Keyed<M> {
     }
 }
 
-impl<M: FixedOutput + Clone + Send + Sync> Signer for Keyed<M> {
+impl<M: FixedOutputCore + Clone + Send + Sync> Signer for Keyed<M> {
     fn sign(&self, message: &Message<'_>) -> String {
         self.scheme.syntax.write(&self.digest(&self.mac, message))
     }
