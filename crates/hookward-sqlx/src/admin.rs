@@ -109,24 +109,14 @@ macro_rules! impl_inbox_admin {
                     let retry = formatcp!(
                         "UPDATE hookward_inbox {RESTART} WHERE number = $1 AND token IS NULL"
                     );
-                    Ok(sqlx::query(retry)
-                        .bind(number)
-                        .execute(&mut *self.writer.acquire().await?)
-                        .await?
-                        .rows_affected()
-                        == 1)
+                    Ok(self.writer.execute(sqlx::query(retry).bind(number)).await? == 1)
                 }
 
                 async fn delete(&self, number: i64) -> Result<bool, BoxError> {
                     let delete = sqlx::query(
                         "DELETE FROM hookward_inbox WHERE number = $1 AND token IS NULL",
                     );
-                    Ok(delete
-                        .bind(number)
-                        .execute(&mut *self.writer.acquire().await?)
-                        .await?
-                        .rows_affected()
-                        == 1)
+                    Ok(self.writer.execute(delete.bind(number)).await? == 1)
                 }
             }
         };

@@ -34,7 +34,7 @@ macro_rules! impl_dedupe_store {
             impl DedupeStore for $store {
                 async fn claim(&self, key: Key, token: Token, lease: Duration) -> Result<Claim, BoxError> {
                     let claim = sqlx::query(CLAIM).bind(key.as_bytes()).bind(token.0).bind(millis(lease));
-                    if claim.execute(&mut *self.writer.acquire().await?).await?.rows_affected() == 1 {
+                    if self.writer.execute(claim).await? == 1 {
                         return Ok(Claim::Won);
                     }
                     let done = sqlx::query(IS_DONE).bind(key.as_bytes()).fetch_optional(&self.pool).await?;
@@ -43,22 +43,22 @@ macro_rules! impl_dedupe_store {
 
                 async fn complete(&self, key: Key, token: Token, retention: Duration) -> Result<(), BoxError> {
                     let complete = sqlx::query(COMPLETE).bind(key.as_bytes()).bind(token.0);
-                    complete.bind(millis(retention)).execute(&mut *self.writer.acquire().await?).await?;
+                    self.writer.execute(complete.bind(millis(retention))).await?;
                     // Tokens are random, so this sweeps four times as fast as rows are added.
                     if token.0 % 256 == 0 {
                         let writer = self.writer.clone();
-                        tokio::spawn(async move { sqlx::query(SWEEP).execute(&mut *writer.acquire().await?).await });
+                        tokio::spawn(async move { writer.execute(sqlx::query(SWEEP)).await });
                     }
                     Ok(())
                 }
 
                 async fn release(&self, key: Key, token: Token) -> Result<(), BoxError> {
-                    sqlx::query(RELEASE).bind(key.as_bytes()).bind(token.0).execute(&mut *self.writer.acquire().await?).await?;
+                    self.writer.execute(sqlx::query(RELEASE).bind(key.as_bytes()).bind(token.0)).await?;
                     Ok(())
                 }
 
                 async fn forget(&self, key: Key) -> Result<(), BoxError> {
-                    sqlx::query(FORGET).bind(key.as_bytes()).execute(&mut *self.writer.acquire().await?).await?;
+                    self.writer.execute(sqlx::query(FORGET).bind(key.as_bytes())).await?;
                     Ok(())
                 }
             }

@@ -59,8 +59,10 @@ macro_rules! read_record {
 /// it the parts of their SQL that both databases share.
 macro_rules! impl_inbox_store {
     ($store:ty, $db:ty, begin: $begin:expr) => {
+        // As a subquery, the time is worked out once and not for each row.
         const TAKE_DUE: &str = formatcp!(
-            "UPDATE hookward_inbox SET attempts = attempts + 1, token = $2, lease_end = (SELECT {NOW} + $3)
+            "UPDATE hookward_inbox
+            SET attempts = attempts + 1, token = $2, lease_end = (SELECT {NOW} + $3)
             WHERE number {IN}(
                 SELECT number FROM hookward_inbox
                 WHERE {PENDING} AND endpoint = $1 AND due_at <= {NOW}
@@ -132,7 +134,8 @@ macro_rules! impl_inbox_store {
                     limit: u32,
                 ) -> Result<Vec<(Attempt, Record)>, BoxError> {
                     let claim = sqlx::query(CLAIM).bind(endpoint).bind(token.0).bind(millis(lease));
-                    let rows = claim.bind(i64::from(limit)).fetch_all(&mut *self.writer.acquire().await?).await?;
+                    let claim = claim.bind(i64::from(limit));
+                    let rows = claim.fetch_all(&mut *self.writer.acquire().await?).await?;
                     rows.into_iter().map(|row| Ok((read_attempt(&row)?, read_record!(row)))).collect()
                 }
 
@@ -164,7 +167,7 @@ macro_rules! impl_inbox_store {
 
                 async fn prune(&self, endpoint: &str, age: Duration, limit: u32) -> Result<u64, BoxError> {
                     let prune = sqlx::query(PRUNE).bind(endpoint).bind(millis(age));
-                    Ok(prune.bind(i64::from(limit)).execute(&mut *self.writer.acquire().await?).await?.rows_affected())
+                    Ok(self.writer.execute(prune.bind(i64::from(limit))).await?)
                 }
 
                 async fn watch(&self, endpoint: &str, wake: impl Fn() + Send) -> Result<(), BoxError> {

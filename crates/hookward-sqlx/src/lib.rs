@@ -29,12 +29,13 @@ mod dedupe;
 mod inbox;
 #[macro_use]
 mod schema;
+#[macro_use]
+mod writer;
 
 #[cfg(feature = "postgres")]
 mod postgres;
 #[cfg(feature = "sqlite")]
 mod sqlite;
-mod writer;
 
 pub use inbox::StoreTransaction;
 #[cfg(feature = "postgres")]

@@ -125,6 +125,7 @@ impl_schema!(
     lock: "BEGIN IMMEDIATE",
     exists: "SELECT 1 FROM sqlite_schema WHERE name = 'hookward_schema'"
 );
+impl_execute!(Sqlite);
 impl_dedupe_store!(SqliteStore);
 impl_inbox_admin!(SqliteStore, Sqlite);
 impl_inbox_store!(SqliteStore, Sqlite, begin: "BEGIN IMMEDIATE");

@@ -72,3 +72,17 @@ impl<DB: Database> Writer<DB> {
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
+
+/// Adds `Writer::execute`, which runs one statement and returns how many rows it changed.
+macro_rules! impl_execute {
+    ($db:ty) => {
+        impl Writer<$db> {
+            async fn execute(
+                &self,
+                query: sqlx::query::Query<'_, $db, <$db as sqlx::Database>::Arguments>,
+            ) -> Result<u64, sqlx::Error> {
+                Ok(query.execute(&mut *self.acquire().await?).await?.rows_affected())
+            }
+        }
+    };
+}

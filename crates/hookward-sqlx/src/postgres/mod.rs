@@ -70,7 +70,7 @@ const DELIVERIES: &str = "hookward_inbox JOIN hookward_records USING (number)";
 const CLAIM: &str = formatcp!(
     "WITH taken AS ({TAKE_DUE} RETURNING number, token, attempts)
     SELECT {RECORD}, number, token, attempts FROM taken,
-        LATERAL (SELECT {RECORD} FROM hookward_records WHERE number = taken.number LIMIT 1) AS record"
+    LATERAL (SELECT {RECORD} FROM hookward_records WHERE number = taken.number LIMIT 1) AS record"
 );
 
 impl_schema!(
@@ -80,6 +80,7 @@ impl_schema!(
     lock: "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock(7525356009714446948)",
     exists: "SELECT 1 FROM pg_class WHERE relname = 'hookward_schema' AND pg_table_is_visible(oid)"
 );
+impl_execute!(Postgres);
 impl_dedupe_store!(PgStore);
 impl_inbox_admin!(PgStore, Postgres);
 impl_inbox_store!(PgStore, Postgres, begin: "BEGIN");
@@ -145,8 +146,8 @@ async fn apply(connection: &mut PgConnection, changes: &[Change]) -> Result<Vec<
     // The subqueries hide the arrays' length, for which Postgres would plan anew each time, and
     // often choose to read the whole table.
     let apply = formatcp!(
-        "{CHANGE} FROM unnest((SELECT $1), (SELECT $2), (SELECT $3), (SELECT $4), (SELECT $5), (SELECT $6))
-            AS c (target, token, state, delay, error, refund)
+        "{CHANGE} FROM unnest((SELECT $1), (SELECT $2), (SELECT $3), (SELECT $4), (SELECT $5),
+            (SELECT $6)) AS c (target, token, state, delay, error, refund)
         WHERE number = c.target AND hookward_inbox.token = c.token
         RETURNING number"
     );
