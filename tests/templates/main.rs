@@ -45,8 +45,13 @@ async fn handle_each_event_once(replicas: &mut [Template]) {
             assert_eq!(replica.client().status(path, signed).await, 200);
         }
     }
-    let expected =
-        ["1 davi", "1 render.succeeded", "2 render.failed", "3 webhook.ping", "4 new?handled 9 x"];
+    let expected = [
+        "1 davi",
+        "1 render.succeeded",
+        "2 render.failed",
+        "3 webhook.ping",
+        r"4 new\nhandled 9 x",
+    ];
     handled(replicas, expected.len()).await;
     for replica in replicas.iter_mut() {
         assert!(replica.terminate().await.success());

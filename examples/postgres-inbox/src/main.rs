@@ -77,11 +77,11 @@ async fn on_davi(webhook: WebhookEvent<serde_json::Value>) -> Result<(), Handler
     Ok(())
 }
 
-/// The id and type are the sender's text, so they lose what could break out of their line.
+/// The id and type are the sender's text, so they are escaped to stay on their line.
 fn print_handled(delivery: &Delivery, event_type: &str) {
     let id = delivery.id().unwrap_or("-");
-    let [id, event_type] = [id, event_type].map(|text| text.replace(char::is_control, "?"));
-    println!("handled {id} {event_type}");
+    let line = format!("handled {} {}", id.escape_debug(), event_type.escape_debug());
+    println!("{line}");
 }
 
 #[cfg(test)]
