@@ -16,6 +16,7 @@ use hookward::{
 };
 use hookward_bench::{
     inputs::{Shape, body},
+    peers::Render,
     resident_megabytes, table,
 };
 use hookward_sqlx::{PgStore, SqliteStore};
@@ -32,18 +33,6 @@ struct Job {
     id: String,
     created_at: jiff::Timestamp,
     data: Render,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-struct Render {
-    job_id: String,
-    file_id: String,
-    template_id: String,
-    template_version: u64,
-    filename: String,
-    content_type: String,
-    size: u64,
-    tags: Vec<String>,
 }
 
 impl TaskHandler for Job {

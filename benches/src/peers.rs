@@ -3,7 +3,7 @@
 
 use axum::http::HeaderMap;
 use moka::{policy::EvictionPolicy, sync::Cache};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::inputs::SECRET;
 
@@ -19,18 +19,21 @@ struct Envelope {
 #[serde(tag = "type", content = "data")]
 enum Event {
     #[serde(rename = "render.succeeded")]
-    Succeeded {
-        job_id: String,
-        file_id: String,
-        template_id: String,
-        template_version: u64,
-        filename: String,
-        content_type: String,
-        size: u64,
-        tags: Vec<String>,
-    },
+    Succeeded(Render),
     #[serde(rename = "render.failed")]
     Failed { job_id: String, template_id: String, template_version: u64, error: String },
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Render {
+    job_id: String,
+    file_id: String,
+    template_id: String,
+    template_version: u64,
+    filename: String,
+    content_type: String,
+    size: u64,
+    tags: Vec<String>,
 }
 
 #[derive(Clone, Copy)]
@@ -114,7 +117,7 @@ impl Peer {
             _ => serde_json::from_slice::<Envelope>(body).map(|envelope| envelope.event),
         };
         let event_type = match std::hint::black_box(event) {
-            Ok(Event::Succeeded { .. }) => "render.succeeded",
+            Ok(Event::Succeeded(_)) => "render.succeeded",
             Ok(Event::Failed { .. }) => "render.failed",
             Err(_) => return 500,
         };
