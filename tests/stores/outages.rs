@@ -17,7 +17,8 @@ use hookward_redis::RedisStore;
 use hookward_sqlx::PgStore;
 use hookward_tests::{
     eventually, pair,
-    servers::{Postgres, Redis, Relay},
+    relay::Relay,
+    servers::{Postgres, Redis},
 };
 use tower::ServiceExt;
 

@@ -3,6 +3,7 @@
 pub mod client;
 pub mod logs;
 pub mod programs;
+pub mod relay;
 pub mod servers;
 
 use hookward::{Provider, Receiver, ReceiverBuilder, testing::Sender};

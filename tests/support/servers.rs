@@ -1,4 +1,4 @@
-//! Throwaway Postgres and Redis servers on loopback, and a relay that can stall.
+//! Throwaway Postgres and Redis servers on loopback.
 
 use std::{
     net::{SocketAddr, TcpListener, TcpStream},
@@ -10,7 +10,6 @@ use std::{
 
 use sqlx::PgPool;
 use tempfile::TempDir;
-use tokio::{sync::watch, task::JoinSet};
 
 /// Waits for `condition`. The limit only turns a hang into a failure.
 pub async fn eventually(what: &str, mut condition: impl AsyncFnMut() -> bool) {
@@ -158,40 +157,5 @@ impl Redis {
 
     pub fn url(&self) -> String {
         format!("redis://{}", self.address)
-    }
-}
-
-/// Passes connections on to a server, and holds back what clients send while it is frozen.
-pub struct Relay {
-    pub address: SocketAddr,
-    pub frozen: watch::Sender<bool>,
-    _task: JoinSet<()>,
-}
-
-impl Relay {
-    pub async fn to(server: SocketAddr) -> Self {
-        use tokio::io::{AsyncReadExt, AsyncWriteExt};
-        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let (frozen, state) = watch::channel(false);
-        let (address, mut task) = (listener.local_addr().unwrap(), JoinSet::new());
-        task.spawn(async move {
-            while let Ok((mut client, _)) = listener.accept().await {
-                let mut state = state.clone();
-                tokio::spawn(async move {
-                    let mut server = tokio::net::TcpStream::connect(server).await?;
-                    let ((mut from_client, mut to_client), (mut from_server, mut to_server)) = (client.split(), server.split());
-                    let forward = async {
-                        let mut buffer = [0; 8192];
-                        while let length @ 1.. = from_client.read(&mut buffer).await? {
-                            let _ = state.wait_for(|frozen| !frozen).await;
-                            to_server.write_all(&buffer[..length]).await?;
-                        }
-                        Ok(0)
-                    };
-                    tokio::select! { end = forward => end, end = tokio::io::copy(&mut from_server, &mut to_client) => end }
-                });
-            }
-        });
-        Self { address, frozen, _task: task }
     }
 }
