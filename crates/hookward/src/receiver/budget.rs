@@ -9,6 +9,7 @@ use std::{
 use super::outcome::{Failure, Outcome};
 use crate::Head;
 
+const DEFAULT_LIMIT: usize = 96 << 20;
 /// Roughly what a framework and this crate hold for a request, apart from its headers and body.
 const REQUEST_OVERHEAD: usize = 4 << 10;
 const HEADER_OVERHEAD: usize = 128;
@@ -34,7 +35,8 @@ pub(super) struct Charge<'a> {
 }
 
 impl Budget {
-    pub(super) fn new(limit: usize) -> Self {
+    pub(super) fn new(limit: Option<usize>, body_limit: usize) -> Self {
+        let limit = limit.unwrap_or(DEFAULT_LIMIT.max(body_limit.saturating_mul(2)));
         Self { limit, ledger: Mutex::default() }
     }
 

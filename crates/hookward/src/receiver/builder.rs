@@ -15,7 +15,6 @@ use crate::{
 };
 
 const DEFAULT_REMEMBERED_IDS: u64 = 100_000;
-const DEFAULT_BUFFER_LIMIT: usize = 96 << 20;
 const LONGEST_TIMEOUT: Duration = Duration::from_hours(24);
 
 /// The settings of a [`Receiver`]. The tolerance and body limit are the [`Provider`]'s.
@@ -121,8 +120,8 @@ impl ReceiverBuilder {
         self
     }
 
-    /// How many bytes all unfinished requests may hold. Past it, a body over 64 KiB gets 503, and a
-    /// smaller one displaces the oldest. The default is 96 MiB, or twice the body limit if more.
+    /// How many bytes all unfinished requests may hold. The default follows the provider's body
+    /// limit. The manual's table of limits gives it, and says which requests get 503 past it.
     pub fn buffer_limit(mut self, bytes: usize) -> Self {
         self.buffer_limit = Some(bytes);
         self
@@ -132,8 +131,6 @@ impl ReceiverBuilder {
     pub fn build(self) -> Result<Receiver, ConfigError> {
         let refuse = |why: &str| Err(ConfigError::Setting(why.to_owned()));
         let body_limit = self.provider.body_limit;
-        let buffer_limit =
-            self.buffer_limit.unwrap_or(DEFAULT_BUFFER_LIMIT.max(body_limit.saturating_mul(2)));
         if [self.handler_timeout, self.body_timeout]
             .iter()
             .any(|timeout| timeout.is_zero() || *timeout > LONGEST_TIMEOUT)
@@ -145,7 +142,7 @@ impl ReceiverBuilder {
         if self.max_handlers == 0 || body_limit == 0 {
             return refuse("max_handlers and body_limit must be above zero");
         }
-        if buffer_limit < body_limit {
+        if self.buffer_limit.is_some_and(|limit| limit < body_limit) {
             return refuse("buffer_limit must be at least the provider's body_limit");
         }
         if self.store.as_ref().is_some_and(|(_, endpoint)| endpoint.is_empty()) {
@@ -168,7 +165,7 @@ impl ReceiverBuilder {
         Ok(Receiver(Arc::new(Shared {
             reporter: Reporter::new(rules.provider.name()),
             bodies: Bodies { limit: body_limit, timeout: self.body_timeout },
-            budget: Budget::new(buffer_limit),
+            budget: Budget::new(self.buffer_limit, body_limit),
             running: Running::new(self.max_handlers),
             handler_timeout: self.handler_timeout,
             rules,
