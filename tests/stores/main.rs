@@ -3,6 +3,7 @@
 mod accepting;
 mod connections;
 mod outages;
+mod redis;
 mod schema;
 mod workers;
 

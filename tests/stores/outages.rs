@@ -13,25 +13,20 @@ use hookward::{
     testing::{Sender, doquill},
 };
 use hookward_axum::{WebhookEvent, WebhookLayer};
-use hookward_redis::RedisStore;
 use hookward_sqlx::PgStore;
-use hookward_tests::{
-    eventually, pair,
-    relay::Relay,
-    servers::{Postgres, Redis},
-};
+use hookward_tests::{eventually, pair, relay::Relay, servers::Postgres};
 use tower::ServiceExt;
 
 use crate::deliver;
 
-struct Inline {
+pub struct Inline {
     app: Router,
     sender: Sender,
-    runs: Arc<AtomicU32>,
+    pub runs: Arc<AtomicU32>,
 }
 
 impl Inline {
-    fn new(
+    pub fn new(
         store: impl DedupeStore,
         during_handler: impl Fn() + Clone + Send + Sync + 'static,
     ) -> Self {
@@ -48,12 +43,12 @@ impl Inline {
         Self { app, sender, runs }
     }
 
-    async fn send(&self, id: &str) -> u16 {
+    pub async fn send(&self, id: &str) -> u16 {
         let request = self.sender.request(doquill::ping()).id(id).sign().to_http::<Body>("/");
         self.app.clone().oneshot(request).await.unwrap().status().as_u16()
     }
 
-    async fn survives(&self, id: &str, fail: impl FnOnce(), mend: impl AsyncFnOnce()) {
+    pub async fn survives(&self, id: &str, fail: impl FnOnce(), mend: impl AsyncFnOnce()) {
         let runs = self.runs.load(SeqCst);
         fail();
         assert_eq!((self.send(id).await, self.runs.load(SeqCst)), (503, runs));
@@ -62,7 +57,7 @@ impl Inline {
         assert_eq!((self.send(id).await, self.runs.load(SeqCst)), (200, runs + 1));
     }
 
-    async fn survives_a_hang(&self, relay: &Relay) {
+    pub async fn survives_a_hang(&self, relay: &Relay) {
         assert_eq!(self.send("before").await, 200);
         self.survives(
             "hang",
@@ -71,67 +66,6 @@ impl Inline {
         )
         .await;
     }
-}
-
-#[tokio::test]
-#[ignore = "needs Redis; tests/run runs it"]
-async fn redis_dedupe() {
-    let server = Redis::start().await;
-    let (address, relay) = (server.address, Relay::to(server.address).await);
-    let inline = Inline::new(
-        RedisStore::connect(format!("redis://{}", relay.address)).await.unwrap(),
-        || {},
-    );
-    inline.survives_a_hang(&relay).await;
-    let mut restarted = None;
-    inline
-        .survives(
-            "down",
-            || drop(server),
-            async || restarted = Some(Redis::start_at(address).await),
-        )
-        .await;
-
-    drop(restarted);
-    let _restarted = Redis::start_at(address).await;
-    assert_eq!(inline.send("the first after a restart that nobody noticed").await, 200);
-}
-
-#[tokio::test]
-#[ignore = "needs Redis; tests/run runs it"]
-async fn redis_takes_two_round_trips_for_a_new_id_and_one_for_a_repeat() {
-    let server = Redis::start().await;
-    let inline = Inline::new(RedisStore::connect(server.url()).await.unwrap(), || {});
-    let mut observer = redis::Client::open(server.url()).unwrap().get_connection().unwrap();
-    let mut reads = || {
-        let info: redis::InfoDict = redis::cmd("INFO").arg("stats").query(&mut observer).unwrap();
-        info.get::<u32>("total_reads_processed").unwrap()
-    };
-    for round_trips in [2, 1] {
-        let before = reads();
-        assert_eq!(inline.send("A").await, 200);
-        assert_eq!(reads() - before - 1, round_trips);
-    }
-}
-
-#[tokio::test]
-#[ignore = "needs Redis; tests/run runs it"]
-async fn a_success_that_cannot_be_recorded_is_still_a_success_and_is_not_released() {
-    let server = Redis::start().await;
-    let url = server.url();
-    let configure = move |replicas: &str| {
-        let mut connection = redis::Client::open(&*url).unwrap().get_connection().unwrap();
-        redis::cmd("CONFIG")
-            .arg(&["SET", "min-replicas-to-write", replicas])
-            .exec(&mut connection)
-            .unwrap();
-    };
-    let refuse_writes = configure.clone();
-    let inline =
-        Inline::new(RedisStore::connect(server.url()).await.unwrap(), move || refuse_writes("1"));
-    assert_eq!(inline.send("A").await, 200);
-    configure("0");
-    assert_eq!((inline.send("A").await, inline.runs.load(SeqCst)), (503, 1));
 }
 
 #[tokio::test]
