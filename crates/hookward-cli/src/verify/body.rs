@@ -24,22 +24,25 @@ enum Mistake {
 /// One editor can make three mistakes in one save, so they are combined.
 pub(super) fn originals(body: &Bytes) -> impl Iterator<Item = (Vec<Cause>, Bytes)> {
     use Mistake::*;
-    let mut combinations = Vec::new();
     let layouts = layout::all().map(|layout| Some(Reserialised(layout)));
-    for middle in [None, Some(LfToCrlf), Some(CrlfToLf)].into_iter().chain(layouts) {
-        for start in [None, Some(BomAdded), Some(BomRemoved)] {
-            for end in [None, Some(NewlineAdded), Some(NewlineRemoved)] {
-                combinations.push([start, middle, end]);
-            }
-        }
-    }
-    // The first has no mistake in it.
-    combinations.into_iter().skip(1).filter_map(|mistakes| {
-        let mistakes = mistakes.into_iter().flatten();
-        let original =
-            mistakes.clone().try_fold(body.clone(), |body, mistake| mistake.undo(&body))?;
-        Some((mistakes.map(Mistake::cause).collect(), original))
-    })
+    let middles = [None, Some(LfToCrlf), Some(CrlfToLf)].into_iter().chain(layouts);
+    let starts = [None, Some(BomAdded), Some(BomRemoved)];
+    let ends = [None, Some(NewlineAdded), Some(NewlineRemoved)];
+    let unchanged = (Vec::new(), body.clone());
+    middles
+        .flat_map(move |middle| starts.map(|start| (start, middle)))
+        .filter_map(move |(start, middle)| undo(&undo(&unchanged, start)?, middle))
+        .flat_map(move |guess| ends.map(|end| undo(&guess, end)))
+        .flatten()
+        .filter(|(causes, _)| !causes.is_empty())
+}
+
+fn undo(
+    (causes, body): &(Vec<Cause>, Bytes),
+    mistake: Option<Mistake>,
+) -> Option<(Vec<Cause>, Bytes)> {
+    let original = mistake.map_or(Some(body.clone()), |mistake| mistake.undo(body))?;
+    Some((causes.iter().cloned().chain(mistake.map(Mistake::cause)).collect(), original))
 }
 
 impl Mistake {
@@ -74,9 +77,11 @@ impl Mistake {
             Self::NewlineRemoved => {
                 ("newline-removed", "a newline was removed from the end of the body")
             }
-            Self::Reserialised(Layout { name, .. }) => {
-                let message =
-                    format!("the JSON was re-serialised: it was signed {name}; keep the raw bytes");
+            Self::Reserialised(layout) => {
+                let message = format!(
+                    "the JSON was re-serialised: it was signed {}; keep the raw bytes",
+                    layout.describe()
+                );
                 return Cause::new("json-reserialised", message);
             }
         };

@@ -2,17 +2,19 @@
 
 use serde::de::IgnoredAny;
 
+use super::escapes::Escapes;
+
 /// Bounds the work, and the indentation that deep nesting calls for.
 const MAX_BYTES: usize = 2 << 20;
 
 #[derive(Clone, Copy)]
 pub(super) struct Layout {
-    pub(super) name: &'static str,
+    name: &'static str,
     comma: &'static str,
     colon: &'static str,
     indent: Option<&'static str>,
-    /// Whether to undo needless escapes, such as Python's `\u00e9` or PHP's `\/`.
-    plain_strings: bool,
+    /// `None` leaves strings as they are.
+    escapes: Option<Escapes>,
 }
 
 pub(super) fn all() -> impl Iterator<Item = Layout> {
@@ -23,15 +25,27 @@ pub(super) fn all() -> impl Iterator<Item = Layout> {
         ("pretty, indented by 4 spaces", ",", ": ", Some("    ")),
         ("pretty, indented by tabs", ",", ": ", Some("\t")),
     ];
-    layouts.into_iter().flat_map(|(name, comma, colon, indent)| {
-        [false, true].map(|plain_strings| Layout { name, comma, colon, indent, plain_strings })
+    let styles = [None].into_iter().chain(Escapes::ALL.map(Some));
+    styles.flat_map(move |escapes| {
+        layouts.map(|(name, comma, colon, indent)| Layout { name, comma, colon, indent, escapes })
     })
 }
 
 impl Layout {
+    pub(super) fn describe(self) -> String {
+        match self.escapes {
+            Some(escapes) => format!("{}, {}", self.name, escapes.name),
+            None => self.name.to_owned(),
+        }
+    }
+
     /// `None` if the text is not JSON, or is too long before or after.
     pub(super) fn apply(self, json: &str) -> Option<String> {
         if json.len() > MAX_BYTES || serde_json::from_str::<IgnoredAny>(json).is_err() {
+            return None;
+        }
+        // Such a style gives the same text as leaving the strings alone, which is tried first.
+        if self.escapes.is_some_and(|escapes| !escapes.could_change(json)) {
             return None;
         }
         let (mut output, mut depth, mut previous) = (String::new(), 0, "");
@@ -47,11 +61,10 @@ impl Layout {
             match token {
                 "," => output.push_str(self.comma),
                 ":" => output.push_str(self.colon),
-                _ if self.plain_strings && token.contains('\\') => {
-                    let text: String = serde_json::from_str(token).ok()?;
-                    output.push_str(&serde_json::to_string(&text).ok()?);
-                }
-                _ => output.push_str(token),
+                _ => match self.escapes {
+                    Some(escapes) if token.starts_with('"') => escapes.rewrite(token, &mut output),
+                    _ => output.push_str(token),
+                },
             }
             if output.len() > MAX_BYTES {
                 return None;

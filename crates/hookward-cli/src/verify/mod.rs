@@ -2,6 +2,7 @@
 
 mod body;
 mod diagnose;
+mod escapes;
 mod layout;
 
 use std::{path::PathBuf, time::SystemTime};

@@ -1,5 +1,7 @@
 //! Reading files, headers and times from the command line, within limits.
 
+mod pasted;
+
 use std::{
     fs::File,
     io::{self, Read},
@@ -29,27 +31,29 @@ pub(crate) fn body(path: &Path) -> Result<Bytes> {
 
 /// A small text file, without its byte order mark.
 pub(crate) fn text(path: &Path) -> Result<String> {
-    let text = String::from_utf8(file(path, MAX_TEXT_BYTES)?).ok();
+    decode(file(path, MAX_TEXT_BYTES)?)
+}
+
+fn decode(bytes: Vec<u8>) -> Result<String> {
+    let text = String::from_utf8(bytes).ok();
     // UTF-16 without a byte order mark passes for UTF-8 that is full of NULs.
     let text = text.filter(|text| !text.contains('\0'));
     let text = text.context("it is not UTF-8 text; save it as UTF-8")?;
     Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
 
-/// Each argument is `name: value` lines, or `@FILE` for a file of them, as in curl.
+/// Each argument is headers as text, or `@FILE` for a file of them, as in curl.
 pub(crate) fn headers(arguments: &[String]) -> Result<Vec<Header>> {
     let mut headers = Vec::new();
     for argument in arguments {
-        let lines = match argument.strip_prefix('@') {
-            Some(path) => text(path.as_ref()).with_context(|| format!("cannot read {path}"))?,
-            None => argument.clone(),
-        };
-        for line in lines.lines().filter(|line| !line.trim().is_empty()) {
-            let (name, value) = line.split_once(':').context("write a header as 'name: value'")?;
-            let header = (name.trim().to_ascii_lowercase(), value.trim().to_owned());
-            check_header(&header)?;
-            headers.push(header);
-        }
+        headers.extend(match argument.strip_prefix('@') {
+            // A raw request has its body too.
+            Some(path) => file(path.as_ref(), MAX_TEXT_BYTES + MAX_BODY_BYTES)
+                .and_then(decode)
+                .and_then(|text| pasted::headers(&text))
+                .with_context(|| format!("cannot read {path}"))?,
+            None => pasted::headers(argument)?,
+        });
     }
     Ok(headers)
 }
