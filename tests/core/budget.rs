@@ -7,6 +7,7 @@ use bytes::Bytes;
 use hookward::{Provider, Receiver, ReceiverBuilder, testing::SignedRequest};
 use hookward_axum::WebhookLayer;
 use hookward_tests::{client::streamed, pair};
+use http_body_util::{Channel, channel};
 use tokio::{task::JoinHandle, time::sleep};
 use tower::ServiceExt;
 
@@ -44,7 +45,7 @@ fn still_waiting(tasks: &[JoinHandle<u16>]) -> usize {
 }
 
 #[tokio::test(start_paused = true)]
-async fn stalled_requests_of_any_shape_are_bounded_and_lock_no_small_delivery_out() {
+async fn stalled_requests_of_any_shape_are_bounded_and_lock_no_delivery_out() {
     // What each holds: twice its body, its headers, and 4 KiB with 128 bytes for each header.
     for (body, header, fit) in [(10_000, 0, 42), (0, 20_000, 42), (0, 0, 213)] {
         let (sender, builder) = pair(provider());
@@ -62,18 +63,11 @@ async fn stalled_requests_of_any_shape_are_bounded_and_lock_no_small_delivery_ou
         );
         assert_eq!(tasks.remove(0).await.unwrap(), 503);
 
-        for (size, declared, status) in [
-            (65_537, Some(65_537), 503),
-            (200_000, None, 503),
-            (65_536, Some(65_536), 200),
-            (30_000, None, 200),
-        ] {
+        for (size, declared) in
+            [(65_537, Some(65_537)), (200_000, None), (65_536, Some(65_536)), (30_000, None)]
+        {
             let signed = sender.request(vec![b' '; size]).sign();
-            assert_eq!(
-                start(&app, &signed, declared, false).await.await.unwrap(),
-                status,
-                "{size}"
-            );
+            assert_eq!(start(&app, &signed, declared, false).await.await.unwrap(), 200, "{size}");
         }
         tasks.iter().for_each(JoinHandle::abort);
         sleep(Duration::from_secs(30)).await;
@@ -132,4 +126,48 @@ async fn by_default_a_burst_of_large_bodies_fits() {
         tasks.push(start(&app, &signed, None, true).await);
     }
     assert_eq!(still_waiting(&tasks), 100);
+}
+
+/// Starts a request of no declared length, and returns the means to send its body.
+fn upload(app: &Router, signed: &SignedRequest) -> (channel::Sender<Bytes>, JoinHandle<u16>) {
+    let (chunks, body) = Channel::<Bytes>::new(1);
+    let response = app.clone().oneshot(signed.to_http::<Body>("/").map(|_| Body::new(body)));
+    (chunks, tokio::spawn(async { response.await.unwrap().status().as_u16() }))
+}
+
+async fn send(chunks: &mut channel::Sender<Bytes>, length: usize) {
+    chunks.send_data(vec![b' '; length].into()).await.unwrap();
+    sleep(Duration::from_millis(10)).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_dripping_body_gives_way_before_an_older_one_that_is_moving() {
+    let (sender, builder) = pair(provider());
+    let (app, signed) = (app(builder), sender.request(vec![b' '; 200_000]).sign());
+    let [mut moving, mut dripping, mut newcomer] = [(); 3].map(|()| upload(&app, &signed));
+    send(&mut moving.0, 150_000).await;
+    send(&mut dripping.0, 200_000).await;
+    send(&mut moving.0, 25_000).await;
+    send(&mut dripping.0, 1).await;
+    send(&mut newcomer.0, 200_000).await;
+
+    assert!(dripping.1.is_finished());
+    send(&mut moving.0, 25_000).await;
+    drop(moving.0);
+    assert_eq!((dripping.1.await.unwrap(), moving.1.await.unwrap()), (503, 200));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_small_delivery_that_pauses_outlasts_a_flood_of_large_bodies() {
+    let (sender, builder) = pair(provider());
+    let (app, signed) = (app(builder), sender.request("  ").sign());
+    let (mut chunks, small) = upload(&app, &signed);
+    send(&mut chunks, 1).await;
+    let mut flood = [(); 20].map(|()| upload(&app, &signed));
+    for (chunks, _) in &mut flood {
+        send(chunks, 200_000).await;
+    }
+    send(&mut chunks, 1).await;
+    drop(chunks);
+    assert_eq!(small.await.unwrap(), 200);
 }

@@ -1,10 +1,11 @@
-use std::time::Duration;
+use std::{convert::Infallible, time::Duration};
 
 use axum::{body::Body, http::Request};
 use bytes::Bytes;
+use futures_util::{FutureExt, StreamExt, stream};
 use hookward::{Provider, testing::SignedRequest};
-use hookward_tests::{client::streamed, eventually, pair};
-use tokio::task::JoinSet;
+use hookward_tests::{client::streamed, pair};
+use tokio::{task::JoinSet, time::sleep};
 
 use crate::stack::Stack;
 
@@ -12,14 +13,15 @@ crate::on_every_stack!(
     later_extractors_see_the_verified_bytes,
     a_chunked_body_is_verified_whole,
     a_body_over_the_limit_gets_413_before_it_ends,
-    an_encoded_body_gets_415,
+    only_a_compressed_body_gets_415,
     a_stalled_body_gets_503,
     a_stale_or_unsigned_request_is_refused_unread,
-    a_stalled_large_body_makes_way_for_a_small_one,
+    stalled_uploads_give_way_to_a_body_of_any_size,
+    eight_large_bodies_arrive_together,
 );
 
 fn with_chunks(path: &str, signed: &SignedRequest, size: usize, stalls: bool) -> Request<Body> {
-    let chunks = signed.body.chunks(size).map(Bytes::copy_from_slice).collect();
+    let chunks = signed.body.chunks(size).map(|chunk| signed.body.slice_ref(chunk)).collect();
     signed.to_http::<Body>(path).map(|_| streamed(chunks, stalls))
 }
 
@@ -75,13 +77,20 @@ async fn a_body_over_the_limit_gets_413_before_it_ends(stack: Stack) {
     assert_eq!(server.handler.finished(), 1);
 }
 
-async fn an_encoded_body_gets_415(stack: Stack) {
+async fn only_a_compressed_body_gets_415(stack: Stack) {
     let (sender, builder) = pair(Provider::doquill());
     let server = stack.serve(builder, &[]).await;
     for (codings, status) in [
         (&["gzip"][..], 415),
         (&["identity", "br"], 415),
         (&["identity, gzip"], 415),
+        (&["utf-8,X-GZIP"], 415),
+        (&["deflate"], 415),
+        (&["zstd"], 415),
+        (&["UTF-8"], 200),
+        (&["utf8", "identity"], 200),
+        (&["ISO-8859-1, binary"], 200),
+        (&["none"], 200),
         (&["Identity"], 200),
         (&[""], 200),
     ] {
@@ -89,7 +98,7 @@ async fn an_encoded_body_gets_415(stack: Stack) {
             .iter()
             .fold(sender.request("{}"), |draft, coding| draft.header("content-encoding", coding))
             .sign();
-        let answer = server.client.post("/hook", &signed).await;
+        let answer = server.client.post("/json", &signed).await;
         assert_eq!(
             (answer.status, answer.body.ends_with(b"encoding not supported")),
             (status, status == 415),
@@ -127,23 +136,42 @@ async fn a_stale_or_unsigned_request_is_refused_unread(stack: Stack) {
     }
 }
 
-async fn a_stalled_large_body_makes_way_for_a_small_one(stack: Stack) {
-    let (sender, builder) = pair(Provider::doquill().body_limit(400_000));
-    let server = stack.serve(builder.buffer_limit(400_000), &[]).await;
-    let client = server.client;
-    let send = async |length: usize| {
-        let mut request =
-            with_chunks("/hook", &sender.request(vec![b' '; length]).sign(), 20_000, false);
-        request.headers_mut().insert("content-length", length.into());
-        client.send(request).await.map_or(503, |answer| answer.status)
-    };
-    let large = sender.request(vec![b' '; 399_999]).sign();
+async fn stalled_uploads_give_way_to_a_body_of_any_size(stack: Stack) {
+    let (sender, builder) = pair(Provider::github());
+    let server = stack.serve(builder, &[]).await;
+    let forged = sender.request(vec![b' '; 25_000_000]).sign().tampered();
     let mut stalled = JoinSet::new();
-    stalled.spawn(client.send(with_chunks("/hook", &large, 400_000, true)));
-    tokio::time::sleep(Duration::from_millis(500)).await;
+    for _ in 0..11 {
+        stalled.spawn(server.client.send(with_chunks("/hook", &forged, 1 << 20, true)));
+    }
+    // Ten fit, so the buffer is full once one has been displaced.
+    let displaced = stalled.join_next().await.unwrap().unwrap();
+    assert_eq!(displaced.map_or(503, |answer| answer.status), 503);
+    sleep(Duration::from_secs(1)).await;
 
-    eventually("the stalled body fills the buffer", async || send(200_000).await == 503).await;
-    assert_eq!(send(60_000).await, 200);
-    assert_eq!(stalled.join_next().await.unwrap().unwrap().unwrap().status, 503);
-    assert_eq!(send(400_000).await, 200);
+    for length in [60_000, 100_000, 3 << 20, 25 << 20] {
+        let signed = sender.request(vec![b' '; length]).sign();
+        let answer = server.client.send(with_chunks("/hook", &signed, length / 8, false)).await;
+        assert_eq!(answer.unwrap().status, 200, "{length}");
+    }
+}
+
+async fn eight_large_bodies_arrive_together(stack: Stack) {
+    let (sender, builder) = pair(Provider::github());
+    let server = stack.serve(builder, &[]).await;
+    let (body, mut uploads) = (Bytes::from(vec![b' '; 20_000_000]), JoinSet::new());
+    let requests = [(); 8].map(|()| sender.request(body.clone()).sign());
+    for signed in requests {
+        // 10 MB a second.
+        let chunks = stream::repeat(body.slice(..1_000_000)).take(20);
+        let paced = chunks
+            .then(|chunk| sleep(Duration::from_millis(100)).map(|()| Ok::<_, Infallible>(chunk)));
+        uploads.spawn(
+            server.client.send(signed.to_http::<Body>("/hook").map(|_| Body::from_stream(paced))),
+        );
+    }
+    for answer in uploads.join_all().await {
+        assert_eq!(answer.unwrap().status, 200);
+    }
+    assert_eq!(server.handler.finished(), 8);
 }

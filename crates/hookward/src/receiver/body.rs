@@ -17,6 +17,11 @@ use crate::{BoxError, Head, guard::guarded};
 /// What ordinary deliveries stay under.
 const SMALL_BODY: usize = 64 << 10;
 
+/// Senders also put charsets and the like in `Content-Encoding`. Those leave the bytes as they
+/// were signed, so any name that is not here is left to the signature.
+const COMPRESSIONS: [&str; 10] =
+    ["br", "compress", "dcb", "dcz", "deflate", "gzip", "snappy", "x-compress", "x-gzip", "zstd"];
+
 /// Reads bodies within limits on size and time.
 pub(super) struct Bodies {
     pub(super) limit: usize,
@@ -26,13 +31,9 @@ pub(super) struct Bodies {
 impl Bodies {
     /// Refuses what the headers rule out, and returns the declared length.
     pub(super) fn screen(&self, head: &Head<'_>) -> Result<Option<usize>, Failure> {
-        if head
-            .values("content-encoding")
-            .any(|coding| !coding.is_empty() && !coding.eq_ignore_ascii_case(b"identity"))
-        {
-            return Err(Outcome::Encoded.because(
-                "the body has a Content-Encoding; turn compression off at the sender or proxy",
-            ));
+        if head.values("content-encoding").any(names_compression) {
+            return Err(Outcome::Encoded
+                .because("the body is compressed; turn compression off at the sender or proxy"));
         }
         match head.header("content-length").and_then(|length| length.parse().ok()) {
             Some(length) if length > self.limit => Err(self.too_large()),
@@ -52,6 +53,7 @@ impl Bodies {
             joined: Vec::new(),
         };
         let filling = poll_fn(|cx| {
+            buffer.joined = charge.unpark()?;
             while let Poll::Ready(chunk) = next_chunk(cx) {
                 let Some(chunk) = chunk else { return Poll::Ready(Ok(())) };
                 let chunk = chunk.map_err(|error| {
@@ -60,12 +62,14 @@ impl Bodies {
                 if buffer.len() + chunk.len() > self.limit {
                     return Poll::Ready(Err(self.too_large()));
                 }
+                charge.record_arrival(chunk.len());
                 buffer.push(chunk);
             }
             // A chunk can pin the connection's whole read buffer, so do not wait on one.
             buffer.join(&[]);
             let is_small = declared.unwrap_or(buffer.len()) <= SMALL_BODY;
             charge.wait(buffer.joined.capacity(), is_small, cx.waker())?;
+            charge.park(std::mem::take(&mut buffer.joined));
             Poll::Pending
         });
         guarded(pin!(filling), || Instant::now() + self.timeout).await.map_err(|_| {
@@ -82,6 +86,12 @@ impl Bodies {
             self.limit
         ))
     }
+}
+
+fn names_compression(codings: &[u8]) -> bool {
+    codings.split(|byte| *byte == b',').any(|coding| {
+        COMPRESSIONS.iter().any(|name| coding.trim_ascii().eq_ignore_ascii_case(name.as_bytes()))
+    })
 }
 
 /// A body that comes whole stays in `first`, and is never copied.

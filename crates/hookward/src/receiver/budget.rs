@@ -4,12 +4,21 @@ use std::{
     collections::BTreeMap,
     sync::{Mutex, MutexGuard, PoisonError},
     task::Waker,
+    time::Duration,
 };
+
+use tokio::time::Instant;
 
 use super::outcome::{Failure, Outcome};
 use crate::Head;
 
-const DEFAULT_LIMIT: usize = 96 << 20;
+/// By default there is room for this many bodies of the provider's largest size.
+const DEFAULT_BODIES: usize = 10;
+const MIN_DEFAULT_LIMIT: usize = 96 << 20;
+/// Less than this does not count as progress, so a client gains nothing by dripping bytes.
+const PROGRESS_BYTES: usize = 16 << 10;
+/// Lets an ordinary delivery wait for a round trip or a lookup while large bodies pour in.
+const SMALL_REQUEST_GRACE: Duration = Duration::from_secs(1);
 /// Roughly what a framework and this crate hold for a request, apart from its headers and body.
 const REQUEST_OVERHEAD: usize = 4 << 10;
 const HEADER_OVERHEAD: usize = 128;
@@ -22,26 +31,40 @@ pub(super) struct Budget {
 #[derive(Default)]
 struct Ledger {
     total: usize,
-    tickets: u64,
-    /// By ticket, so the longest waiting comes first.
-    waiting: BTreeMap<u64, (usize, Waker)>,
+    tickets_issued: u64,
+    /// The first is the next to be displaced.
+    waiting: BTreeMap<Ticket, Entry>,
+}
+
+struct Entry {
+    bytes: usize,
+    waker: Waker,
+    body: Vec<u8>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Ticket {
+    stalled_from: Instant,
+    number: u64,
 }
 
 /// One request's part. A request that never waits never touches the ledger.
 pub(super) struct Charge<'a> {
     budget: &'a Budget,
     head: &'a Head<'a>,
-    ticket: Option<u64>,
+    ticket: Option<Ticket>,
+    bytes_since_ticket: usize,
 }
 
 impl Budget {
     pub(super) fn new(limit: Option<usize>, body_limit: usize) -> Self {
-        let limit = limit.unwrap_or(DEFAULT_LIMIT.max(body_limit.saturating_mul(2)));
+        let limit =
+            limit.unwrap_or(MIN_DEFAULT_LIMIT.max(body_limit.saturating_mul(DEFAULT_BODIES)));
         Self { limit, ledger: Mutex::default() }
     }
 
     pub(super) fn charge<'a>(&'a self, head: &'a Head<'a>) -> Charge<'a> {
-        Charge { budget: self, head, ticket: None }
+        Charge { budget: self, head, ticket: None, bytes_since_ticket: 0 }
     }
 
     fn lock(&self) -> MutexGuard<'_, Ledger> {
@@ -50,44 +73,58 @@ impl Budget {
 }
 
 impl Charge<'_> {
-    /// Call it each time the request is about to wait. When there is no room, a large request is
-    /// refused and a small one displaces those that have waited longest, so stalled requests of
-    /// any size cannot lock out ordinary deliveries.
+    pub(super) fn record_arrival(&mut self, bytes: usize) {
+        self.bytes_since_ticket += bytes;
+    }
+
+    /// Call it each time the request is about to wait. When there is no room, it displaces the
+    /// requests that have gone longest without progress. It fails if this one was displaced.
     pub(super) fn wait(
         &mut self,
         body_bytes: usize,
         is_small: bool,
         waker: &Waker,
     ) -> Result<(), Failure> {
-        let full = || {
-            Outcome::Overloaded.because(
-                "unfinished requests fill the buffer; if they are real, raise buffer_limit",
-            )
-        };
         let head_bytes: usize =
             self.head.lines().map(|(name, value)| name.len() + value.len() + HEADER_OVERHEAD).sum();
         let target_bytes = self.head.path().len() + self.head.query().map_or(0, str::len);
         let bytes = REQUEST_OVERHEAD + target_bytes + head_bytes + body_bytes;
 
         let mut ledger = self.budget.lock();
+        if self.ticket.is_some_and(|ticket| ledger.remove(ticket).is_none()) {
+            return Err(displaced());
+        }
         let ticket = match self.ticket {
-            Some(ticket) => ledger.remove(ticket).map(|_| ticket).ok_or_else(full)?,
-            None => {
-                ledger.tickets += 1;
-                *self.ticket.insert(ledger.tickets)
+            Some(ticket) if self.bytes_since_ticket < PROGRESS_BYTES => ticket,
+            _ => {
+                self.bytes_since_ticket = 0;
+                *self.ticket.insert(ledger.issue_ticket(is_small))
             }
         };
         while ledger.total + bytes > self.budget.limit {
             // One request alone is bounded by the body limit.
-            let Some((&oldest, _)) = ledger.waiting.first_key_value() else { break };
-            if !is_small {
-                return Err(full());
-            }
-            ledger.remove(oldest).into_iter().for_each(Waker::wake);
+            let Some((&stalest, _)) = ledger.waiting.first_key_value() else { break };
+            ledger.remove(stalest).into_iter().for_each(|entry| entry.waker.wake());
         }
         ledger.total += bytes;
-        ledger.waiting.insert(ticket, (bytes, waker.clone()));
+        ledger.waiting.insert(ticket, Entry { bytes, waker: waker.clone(), body: Vec::new() });
         Ok(())
+    }
+
+    /// Leaves the body with the ledger after [`wait`](Self::wait), so that displacing the request
+    /// frees it at once. Under a flood, the request's own task may not run for a long time.
+    pub(super) fn park(&self, body: Vec<u8>) {
+        let mut ledger = self.budget.lock();
+        if let Some(entry) = self.ticket.and_then(|ticket| ledger.waiting.get_mut(&ticket)) {
+            entry.body = body;
+        }
+    }
+
+    /// Takes back what was parked, if anything. It fails if the request was displaced.
+    pub(super) fn unpark(&self) -> Result<Vec<u8>, Failure> {
+        let Some(ticket) = self.ticket else { return Ok(Vec::new()) };
+        let mut ledger = self.budget.lock();
+        Ok(std::mem::take(&mut ledger.waiting.get_mut(&ticket).ok_or_else(displaced)?.body))
     }
 }
 
@@ -100,9 +137,18 @@ impl Drop for Charge<'_> {
 }
 
 impl Ledger {
-    fn remove(&mut self, ticket: u64) -> Option<Waker> {
-        let (bytes, waker) = self.waiting.remove(&ticket)?;
-        self.total -= bytes;
-        Some(waker)
+    fn issue_ticket(&mut self, is_small: bool) -> Ticket {
+        let grace = if is_small { SMALL_REQUEST_GRACE } else { Duration::ZERO };
+        self.tickets_issued += 1;
+        Ticket { stalled_from: Instant::now() + grace, number: self.tickets_issued }
     }
+
+    fn remove(&mut self, ticket: Ticket) -> Option<Entry> {
+        self.waiting.remove(&ticket).inspect(|entry| self.total -= entry.bytes)
+    }
+}
+
+fn displaced() -> Failure {
+    Outcome::Overloaded
+        .because("unfinished requests fill the buffer; if they are real, raise buffer_limit")
 }
