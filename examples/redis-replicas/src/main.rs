@@ -13,6 +13,8 @@ use hookward_redis::RedisStore;
 #[tokio::main]
 async fn main() -> Result<(), BoxError> {
     process::init_logging()?;
+    // Without a choice, rustls panics as soon as any other crate turns on its second provider.
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     let url = env::var("REDIS_URL").map_err(|_| "REDIS_URL is not set")?;
     let store =
         RedisStore::connect(url.trim()).await.map_err(|error| format!("REDIS_URL: {error}"))?;
