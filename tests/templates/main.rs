@@ -3,8 +3,11 @@
 mod cli;
 mod crashes;
 mod download;
+mod github;
 mod overload;
 mod proxy;
+mod rediss;
+mod slow_peers;
 
 use std::process::Command;
 

@@ -1,4 +1,8 @@
-use std::{process::Command, sync::Arc, time::Duration};
+use std::{
+    process::Command,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use hookward::testing::doquill;
 use hookward_tests::{
@@ -12,23 +16,21 @@ use tokio::{
     time::timeout,
 };
 
-use crate::DOQUILL;
+use crate::{DOQUILL, github};
 
 const LIMIT: usize = 2 << 20;
 
-async fn stays_small_and_in_service(name: &str) {
-    let mut capped = Command::new("/usr/bin/prlimit");
-    capped.args(["--data=1073741824", "--cpu=120"]).arg(binary(name));
-    let template = Template::start_with(capped, &[]).await;
-    let sender = doquill_sender();
-    let stalling: Arc<[u8]> =
-        [raw_head(DOQUILL, &sender.request("").sign(), LIMIT).into_bytes(), vec![b' '; LIMIT - 1]]
-            .concat()
-            .into();
-
+/// Sends all but the last byte of `length` on each connection. Each task gives the status line's start.
+async fn stall(
+    template: &Template,
+    head: String,
+    length: usize,
+    connections: usize,
+) -> JoinSet<Option<[u8; 12]>> {
+    let stalling: Arc<[u8]> = [head.into_bytes(), vec![b' '; length - 1]].concat().into();
     let mut clients = JoinSet::new();
     let (written, mut all_written) = tokio::sync::mpsc::channel::<()>(1);
-    for _ in 0..2000 {
+    for _ in 0..connections {
         let (mut stream, stalling, written) = (
             TcpStream::connect(template.address).await.unwrap(),
             stalling.clone(),
@@ -46,6 +48,16 @@ async fn stays_small_and_in_service(name: &str) {
     }
     drop(written);
     all_written.recv().await;
+    clients
+}
+
+async fn stays_small_and_in_service(name: &str) {
+    let mut capped = Command::new("/usr/bin/prlimit");
+    capped.args(["--data=1073741824", "--cpu=120"]).arg(binary(name));
+    let template = Template::start_with(capped, &[]).await;
+    let sender = doquill_sender();
+    let head = raw_head(DOQUILL, &sender.request("").sign(), LIMIT);
+    let clients = stall(&template, head, LIMIT, 2000).await;
     for _ in 0..20 {
         assert_eq!(
             template
@@ -72,27 +84,19 @@ async fn two_thousand_stalled_bodies_get_503_and_small_deliveries_200() {
     );
 }
 
-#[tokio::test]
-async fn a_connection_that_never_finishes_its_headers_is_closed() {
-    const PREFACE: &str = "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
-    let template = Template::start("axum-receiver", &[]).await;
-    let answered = raw_head(DOQUILL, &doquill_sender().request("").sign(), 0);
-    let starts = ["", "POST / HTTP/1.1\r\nhost: a\r\nx-slow: ", &PREFACE[..9], PREFACE, &answered];
-    let stalling = starts.map(async |start| {
-        let mut stream = TcpStream::connect(template.address).await.unwrap();
-        stream.write_all(start.as_bytes()).await.unwrap();
-        let (mut reader, mut writer) = stream.split();
-        let dripping = async {
-            while !start.ends_with("x-slow: ") || writer.write_all(b"x").await.is_ok() {
-                tokio::time::sleep(Duration::from_millis(500)).await;
-            }
-        };
-        let mut rest = Vec::new();
-        tokio::select! { _ = reader.read_to_end(&mut rest) => {}, () = dripping => {} }
-    });
-    assert!(
-        timeout(Duration::from_secs(60), futures_util::future::join_all(stalling)).await.is_ok()
-    );
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs Linux; tests/run runs it"]
+async fn stalled_bodies_of_githubs_size_are_bounded_and_give_way() {
+    for framework in ["axum", "actix"] {
+        let (receiver, sender) = (github::start(framework).await, github::sender());
+        let head = raw_head(github::PATH, &sender.request("").sign(), github::BODY_LIMIT);
+        let _stalled = stall(&receiver, head, github::BODY_LIMIT, 200).await;
+        let signed = sender.request(vec![b' '; github::BODY_LIMIT]).sign();
+        assert_eq!(receiver.client().status(github::PATH, &signed).await, 200);
+        let peak = receiver.peak_megabytes();
+        println!("{framework}: peak {peak} MB");
+        assert!(peak < 768);
+    }
 }
 
 #[tokio::test]
@@ -106,31 +110,58 @@ async fn oversized_headers_are_refused() {
     }
 }
 
+/// One test, because the cases together would need more open files than there are.
 #[tokio::test]
-#[ignore = "needs 16,384 open files; tests/run runs it"]
-async fn clients_that_keep_every_connection_alive_lock_nobody_out() {
+#[ignore = "needs Linux and 16,384 open files; tests/run runs it"]
+async fn a_crowd_of_connections_locks_nobody_out() {
+    for (name, files, connections) in [
+        ("axum-receiver", 16_384, 4096),
+        ("axum-receiver", 16_384, 5000),
+        ("axum-receiver", 1024, 2000),
+        ("actix-receiver", 16_384, 4096),
+    ] {
+        let mut limited = Command::new("/usr/bin/prlimit");
+        limited.arg(format!("--nofile={files}")).arg(binary(name));
+        let template = Template::start_with(limited, &[]).await;
+        stalled_bodies_lock_nobody_out(&template, connections, connections > files.min(4096)).await;
+    }
+    kept_alive_connections_lock_nobody_out().await;
+}
+
+async fn stalled_bodies_lock_nobody_out(
+    template: &Template,
+    connections: usize,
+    are_too_many: bool,
+) {
+    let sender = doquill_sender();
+    let head = raw_head(DOQUILL, &sender.request("").sign(), 2);
+    let mut stalled = stall(template, head, 2, connections).await;
+    let start = Instant::now();
+    assert_eq!(
+        template.client().status(DOQUILL, &sender.request(doquill::ping()).sign()).await,
+        200
+    );
+    println!("{connections} stalled: answered in {:?}", start.elapsed());
+
+    let ended: Vec<_> =
+        std::iter::from_fn(|| stalled.try_join_next()).map(Result::unwrap).collect();
+    assert!(ended.iter().all(Option::is_none), "it had to wait until their bodies timed out");
+    assert!(are_too_many || ended.is_empty(), "some were closed below the limit");
+    if are_too_many && ended.is_empty() {
+        assert_eq!(stalled.join_next().await.unwrap().unwrap(), None, "none was closed");
+    }
+}
+
+async fn kept_alive_connections_lock_nobody_out() {
     let template = Template::start("axum-receiver", &[]).await;
-    let keep_alive = async |stream: &mut TcpStream| {
-        let _ = stream.write_all(b"GET / HTTP/1.1\r\nhost: a\r\n\r\n").await;
-        let _ = stream.read(&mut [0; 512]).await;
-    };
     let mut streams = Vec::new();
-    for _ in 0..4096 {
+    for _ in 0..5000 {
         let mut stream = TcpStream::connect(template.address).await.unwrap();
-        keep_alive(&mut stream).await;
+        stream.write_all(b"GET / HTTP/1.1\r\nhost: a\r\n\r\n").await.unwrap();
+        let answer = timeout(Duration::from_secs(60), stream.read(&mut [0; 512])).await;
+        assert!(answer.unwrap().unwrap() > 0);
         streams.push(stream);
     }
-    let holding = async {
-        for _ in 0..30 {
-            for stream in &mut streams {
-                keep_alive(stream).await;
-            }
-            tokio::time::sleep(Duration::from_secs(1)).await;
-        }
-    };
-    let signed = doquill_sender().request(doquill::ping()).sign();
-    tokio::select! {
-        status = template.client().status(DOQUILL, &signed) => assert_eq!(status, 200),
-        () = holding => panic!("the delivery was never served"),
-    }
+    let oldest = timeout(Duration::from_secs(60), streams[0].read(&mut [0; 512])).await;
+    assert_eq!(oldest.unwrap().unwrap(), 0, "the oldest is closed");
 }

@@ -10,7 +10,43 @@ use hookward_tests::{
     servers::{Process, until_listening},
 };
 
-use crate::{DOQUILL, handled};
+use crate::{DOQUILL, github, handled};
+
+/// Runs the manual's own block in front of `receiver`.
+async fn nginx(receiver: &Template, buffering: &str) -> (Process, Client) {
+    let (_, rest) = include_str!("../../docs/going-live.md").split_once("```nginx").unwrap();
+    let (block, _) = rest.split_once("```").unwrap();
+    let block = block.replace("127.0.0.1:3000", &receiver.address.to_string());
+    let (public, folder) = (free_address(), receiver.folder.path());
+    let temporary: String = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
+        .map(|kind| format!("{kind}_temp_path {kind};"))
+        .concat();
+    let configuration = format!(
+        "daemon off; master_process off; pid nginx.pid; events {{}}
+        http {{ access_log off; {temporary}
+            server {{ listen {public}; proxy_request_buffering {buffering}; {block} }}
+        }}"
+    );
+    fs::write(folder.join("nginx.conf"), configuration).unwrap();
+    let mut command = Command::new("nginx");
+    command.args(["-e", "nginx.log", "-c", "nginx.conf", "-p"]).arg(folder);
+    let process = Process(command.spawn().unwrap());
+    until_listening(public).await;
+    (process, Client::new(public))
+}
+
+#[tokio::test]
+#[ignore = "needs nginx; tests/run runs it"]
+async fn nginx_passes_the_largest_body_of_any_provider() {
+    for framework in ["axum", "actix"] {
+        let receiver = github::start(framework).await;
+        let (_nginx, client) = nginx(&receiver, "on").await;
+        for size in [3 << 20, github::BODY_LIMIT] {
+            let signed = github::sender().request(vec![b' '; size]).sign();
+            assert_eq!(client.status(github::PATH, &signed).await, 200, "{framework}, {size}");
+        }
+    }
+}
 
 #[tokio::test]
 #[ignore = "needs nginx; tests/run runs it"]
@@ -22,28 +58,8 @@ async fn nginx_passes_deliveries_with_request_buffering_on_and_off() {
         ("actix-receiver", "off"),
     ] {
         let template = Template::start(name, &[]).await;
-        let (public, upstream, folder) = (free_address(), template.address, template.folder.path());
-        let temporary: String = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
-            .map(|kind| format!("{kind}_temp_path {kind};"))
-            .concat();
-        let configuration = format!(
-            "daemon off; master_process off; pid nginx.pid; events {{}}
-            http {{ access_log off; {temporary}
-                server {{ listen {public}; client_max_body_size 2m;
-                    location /webhooks/ {{ proxy_pass http://{upstream}; proxy_http_version 1.1; proxy_request_buffering {buffering}; }}
-            }} }}"
-        );
-        fs::write(folder.join("nginx.conf"), configuration).unwrap();
-        let _nginx = Process(
-            Command::new("nginx")
-                .args(["-e", "nginx.log", "-c", "nginx.conf", "-p"])
-                .arg(folder)
-                .spawn()
-                .unwrap(),
-        );
-        until_listening(public).await;
-
-        let (client, sender) = (Client::new(public), doquill_sender());
+        let (_nginx, client) = nginx(&template, buffering).await;
+        let sender = doquill_sender();
         let large =
             || sender.request(doquill::envelope("large", &format!("{:?}", "é".repeat(900_000))));
         let (small, whole, chunked) = (

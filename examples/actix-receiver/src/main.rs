@@ -2,7 +2,7 @@
 
 mod process;
 
-use std::env;
+use std::{env, time::Duration};
 
 use actix_web::{App, HttpResponse, HttpServer, web};
 use hookward_actix::{
@@ -23,6 +23,8 @@ async fn main() -> Result<(), BoxError> {
     let server = HttpServer::new(move || {
         App::new().configure(|app| routes(app, doquill.clone(), davi.clone()))
     })
+    // At its default of 5 s, actix-web answers a slow head with 408, which is final for Davi.
+    .client_request_timeout(Duration::from_secs(35))
     .shutdown_signal(async {
         stop.await;
         // The server alone would not wait for a handler whose sender has hung up.

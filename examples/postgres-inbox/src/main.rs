@@ -3,7 +3,7 @@
 
 mod process;
 
-use std::env;
+use std::{env, time::Duration};
 
 use actix_web::{App, HttpServer, web};
 use hookward_actix::{
@@ -38,6 +38,8 @@ async fn main() -> Result<(), BoxError> {
         }
     };
     let server = HttpServer::new(move || App::new().configure(routes.clone()))
+        // At its default of 5 s, actix-web answers a slow head with 408, which is final for Davi.
+        .client_request_timeout(Duration::from_secs(35))
         .shutdown_signal(process::stop_signal()?)
         .bind(process::listen_address())?;
     server.addrs().iter().for_each(|address| eprintln!("listening on {address}"));

@@ -1,6 +1,6 @@
 //! Fetches rendered files from Doquill's API.
 
-use std::{env, path::PathBuf};
+use std::{env, path::PathBuf, time::Duration};
 
 use hookward_axum::{BoxError, doquill::RenderSucceeded};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -8,6 +8,8 @@ use reqwest::{Client, Url, header::HeaderValue};
 use tokio::{fs::File, io::AsyncWriteExt};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-');
+/// A silent server would otherwise hold one of the worker's handlers until its timeout.
+const SILENCE_TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(Clone)]
 pub struct Downloads {
@@ -40,7 +42,11 @@ impl Downloads {
         authorization.set_sensitive(true);
         let folder = PathBuf::from(env::var_os("DOWNLOAD_DIR").unwrap_or("downloads".into()));
         std::fs::create_dir_all(&folder)?;
-        Ok(Some(Self { client: Client::builder().build()?, api, authorization, folder }))
+        let client = Client::builder()
+            .connect_timeout(SILENCE_TIMEOUT)
+            .read_timeout(SILENCE_TIMEOUT)
+            .build()?;
+        Ok(Some(Self { client, api, authorization, folder }))
     }
 
     /// Saves the file as `<file_id>_<filename>`, whole or not at all.
