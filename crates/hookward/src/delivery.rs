@@ -4,6 +4,7 @@ use std::{
 };
 
 use bytes::Bytes;
+use serde::de::DeserializeOwned;
 
 use crate::{FromDelivery, ParseError, event::Document};
 
@@ -74,6 +75,19 @@ impl Delivery {
     /// Reads the event. See [`FromDelivery`] for the types that can be read.
     pub fn parse<E: FromDelivery>(&self) -> Result<E, ParseError> {
         E::from_delivery(self)
+    }
+
+    /// Reads one field of the body, by its dotted path or its name in a form. `None` if it is
+    /// absent or null, or empty in a form.
+    ///
+    /// ```
+    /// # use hookward::{Delivery, ParseError};
+    /// fn connected_account(stripe: &Delivery) -> Result<Option<String>, ParseError> {
+    ///     stripe.field("account")
+    /// }
+    /// ```
+    pub fn field<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>, ParseError> {
+        self.document().field(path)
     }
 
     /// Whether the type is at this path in the body and nowhere else, and was not looked for yet.

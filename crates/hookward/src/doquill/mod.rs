@@ -94,7 +94,7 @@ pub struct Unknown {
     pub created_at: Option<Timestamp>,
     /// The type, as sent.
     pub event_type: String,
-    /// Its data as unparsed JSON; `null` if it has none.
+    /// Its data as unparsed JSON; the whole body if it has none.
     pub data: Box<RawValue>,
 }
 

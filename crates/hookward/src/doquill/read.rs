@@ -2,7 +2,6 @@
 //! `data` alone they would have no id and no time.
 
 use serde::{Deserialize, de::IgnoredAny};
-use serde_json::value::RawValue;
 
 use super::{Event, Ping, RenderFailed, RenderSucceeded, Tags, Timestamp, Unknown};
 use crate::{Delivery, FromDelivery, ParseError, event::required_type};
@@ -50,9 +49,7 @@ impl FromDelivery for Event {
     fn from_delivery(delivery: &Delivery) -> Result<Self, ParseError> {
         // This is the default event type. Left in by mistake, it would read every event as unknown.
         if !matches!(delivery.provider(), "doquill" | "standard") {
-            return Err(ParseError::new(
-                "it is not from Doquill, so name its type: WebhookEvent<YourType>",
-            ));
+            return Err(not_from_doquill());
         }
         // Nearly every event is of this type, and looking for the type first is a second pass.
         if delivery.has_unread_type_at("type")
@@ -79,18 +76,28 @@ impl FromDelivery for Event {
                 })
             }
             "webhook.ping" => {
-                let Envelope::<Option<Box<RawValue>>> { id, created_at, data, .. } =
+                let Envelope::<Option<IgnoredAny>> { id, created_at, data, .. } =
                     document.read()?;
+                let data = data.map(|_| document.raw_data("data")).transpose()?;
                 Self::Ping(Ping { id, created_at, data: data.unwrap_or_default() })
             }
+            // Any sender may be behind `standard`, and all of its events would end here.
+            _ if delivery.provider() != "doquill" => return Err(not_from_doquill()),
             other => Self::Unknown(Unknown {
                 id: document.text_at("id"),
                 created_at: document.text_at("created_at").and_then(|text| text.parse().ok()),
                 event_type: other.to_owned(),
-                data: document.raw_at("data")?,
+                data: document.raw_data("data")?,
             }),
         })
     }
+}
+
+fn not_from_doquill() -> ParseError {
+    ParseError::new(
+        "it is not known to be Doquill's, so name its type, as in WebhookEvent<YourType>, \
+         or use Provider::doquill()",
+    )
 }
 
 #[inline]

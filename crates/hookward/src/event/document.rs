@@ -1,13 +1,16 @@
-use std::{borrow::Cow, collections::BTreeMap, fmt, marker::PhantomData};
+use std::{borrow::Cow, marker::PhantomData};
 
-use serde::{
-    Deserialize, Deserializer,
-    de::{DeserializeOwned, DeserializeSeed, IgnoredAny, MapAccess, Visitor},
-};
-use serde_json::value::RawValue;
+use serde::de::{DeserializeOwned, DeserializeSeed};
+use serde_json::{Value, value::RawValue};
 use serde_path_to_error::Track;
 
-use super::{ParseError, variant::Variant};
+use super::{
+    ParseError,
+    form::{Form, Values, group_fields},
+    seek::Seek,
+    surrogates,
+    variant::Variant,
+};
 
 /// A verified body, as the JSON or form that it holds.
 pub(crate) enum Document<'a> {
@@ -47,6 +50,63 @@ impl<'a> Document<'a> {
 
     /// The string or number at a dotted path. It reads no further than it must.
     pub(crate) fn text_at(&self, path: &str) -> Option<String> {
+        self.exact_text_at(path).or_else(|| self.repaired()?.exact_text_at(path))
+    }
+
+    /// Like `text_at`, but never text that was repaired: that could make two ids one.
+    pub(crate) fn id_at(&self, path: &str) -> Option<String> {
+        let is_intact = |id: &String| !id.contains(char::REPLACEMENT_CHARACTER);
+        self.exact_text_at(path).or_else(|| self.repaired()?.exact_text_at(path).filter(is_intact))
+    }
+
+    pub(crate) fn read<T: DeserializeOwned>(&self) -> Result<T, ParseError> {
+        self.read_whole(PhantomData)
+    }
+
+    /// What is at a dotted path, or in a form's field. `None` if it is absent or null.
+    pub(crate) fn field<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>, ParseError> {
+        self.read_at(path, PhantomData::<Option<T>>).map(Option::flatten)
+    }
+
+    /// Reads the event's data, which is the whole body if there is nothing at `data_path`.
+    pub(super) fn read_variant<E: DeserializeOwned>(
+        &self,
+        data_path: &str,
+        name: &str,
+    ) -> Result<E, ParseError> {
+        let variant = Variant::<E>::new(name);
+        if let Self::Json(_) = self
+            && let Some(event) = self.read_at(data_path, variant)?
+        {
+            return Ok(event);
+        }
+        // A variant that holds an `Option` expects its data to be absent at times.
+        self.read_whole(variant).or_else(|error| match self {
+            Self::Json(_) => variant.deserialize(Value::Null).map_err(|_| error),
+            Self::Form(_) => Err(error),
+        })
+    }
+
+    /// The event's data as JSON, by the same rule.
+    pub(crate) fn raw_data(&self, data_path: &str) -> Result<Box<RawValue>, ParseError> {
+        if let Self::Form(_) = self {
+            return serde_json::value::to_raw_value(&self.read::<Value>()?)
+                .map_err(|error| ParseError::at(".", error));
+        }
+        // Raw JSON is never decoded, so no error would ask for the repair.
+        let repaired = self.repaired();
+        let document = repaired.as_ref().unwrap_or(self);
+        document.read_at(data_path, PhantomData)?.map_or_else(|| document.read(), Ok)
+    }
+
+    fn repaired(&self) -> Option<Self> {
+        match self {
+            Self::Json(json) => Some(Self::Json(surrogates::replace_unpaired(json)?.into())),
+            Self::Form(_) => None,
+        }
+    }
+
+    fn exact_text_at(&self, path: &str) -> Option<String> {
         match self {
             Self::Form(form) => form_urlencoded::parse(form)
                 .find(|(name, _)| name == path)
@@ -69,115 +129,55 @@ impl<'a> Document<'a> {
         }
     }
 
-    pub(crate) fn read<T: DeserializeOwned>(&self) -> Result<T, ParseError> {
-        self.read_at("", PhantomData)
+    fn read_whole<T>(&self, seed: impl Seed<T>) -> Result<T, ParseError> {
+        self.read_at("", seed)?.ok_or_else(|| ParseError::new("it is empty"))
     }
 
-    pub(super) fn read_variant<E: DeserializeOwned>(
-        &self,
-        path: &str,
-        name: &str,
-    ) -> Result<E, ParseError> {
-        self.read_at(path, Variant::<E>::new(name))
-    }
-
-    pub(crate) fn raw_at(&self, path: &str) -> Result<Box<RawValue>, ParseError> {
+    /// `None` if there is nothing at `path`. The empty path is the whole body.
+    fn read_at<T>(&self, path: &str, seed: impl Seed<T>) -> Result<Option<T>, ParseError> {
         match self {
-            Self::Json(_) => self
-                .read_at(path, PhantomData::<Option<Box<RawValue>>>)
-                .map(Option::unwrap_or_default),
-            Self::Form(_) => {
-                serde_json::value::to_raw_value(&self.read::<BTreeMap<String, String>>()?)
-                    .map_err(|error| ParseError::at(".", error))
-            }
+            Self::Form(form) => read_form(form, path, seed),
+            // Few bodies need the repair, so only one that failed is searched for it.
+            Self::Json(json) => read_json(json, path, seed).or_else(|error| {
+                let repaired = surrogates::replace_unpaired(json).ok_or(error)?;
+                read_json(&repaired, path, seed)
+            }),
         }
     }
+}
 
-    /// A form is flat, so all of it is the data. In JSON, absent data reads as `null`.
-    fn read_at<S, T>(&self, path: &str, seed: S) -> Result<T, ParseError>
-    where
-        S: for<'de> DeserializeSeed<'de, Value = T> + Copy,
-    {
+/// Makes a `T` that borrows nothing, and can be tried again.
+trait Seed<T>: for<'de> DeserializeSeed<'de, Value = T> + Copy {}
+
+impl<S: for<'de> DeserializeSeed<'de, Value = T> + Copy, T> Seed<T> for S {}
+
+fn read_form<T>(form: &[u8], name: &str, seed: impl Seed<T>) -> Result<Option<T>, ParseError> {
+    if name.is_empty() {
         let mut track = Track::new();
-        let json = match self {
-            Self::Json(json) => {
-                simdutf8::basic::from_utf8(json).map_err(|_| ParseError::new("it is not UTF-8"))?
-            }
-            Self::Form(form) => {
-                let form = serde_urlencoded::Deserializer::new(form_urlencoded::parse(form));
-                let value =
-                    seed.deserialize(serde_path_to_error::Deserializer::new(form, &mut track));
-                return value.map_err(|error| ParseError::at(track.path(), error));
-            }
-        };
-        let mut found = None;
-        let mut reader = serde_json::Deserializer::from_str(json);
-        let read = Seek { path, seed, found: &mut found, read_on: true }.deserialize(&mut reader);
-        match (read.and_then(|()| reader.end()), found) {
-            (Ok(()), Some(value)) => Ok(value),
-            (Ok(()), None) => seed
-                .deserialize(serde_json::Value::Null)
-                .map_err(|error| ParseError::at(path, error)),
-            (Err(error), _) if !error.is_data() => {
-                Err(ParseError::new(format!("it is not JSON: {error}")))
-            }
-            // Tracking the path is slow, so only a body that failed is read again with it.
-            (Err(error), _) => {
-                let mut reader = serde_json::Deserializer::from_str(json);
-                let seek = Seek { path, seed, found: &mut None, read_on: true };
-                let _ = seek
-                    .deserialize(serde_path_to_error::Deserializer::new(&mut reader, &mut track));
-                Err(ParseError::at(track.path(), error))
-            }
-        }
+        let value =
+            seed.deserialize(serde_path_to_error::Deserializer::new(Form(form), &mut track));
+        return value.map(Some).map_err(|error| ParseError::at(track.path(), error));
     }
+    let field = group_fields(form).into_iter().find(|(field, _)| field == name);
+    let value = field.map(|(_, values)| seed.deserialize(Values(&values)));
+    value.transpose().map_err(|error| ParseError::at(name, error))
 }
 
-/// Walks down a dotted path, and gives what is there to `seed`.
-struct Seek<'a, S, T> {
-    path: &'a str,
-    seed: S,
-    found: &'a mut Option<T>,
-    read_on: bool,
-}
-
-#[derive(Deserialize)]
-#[serde(transparent)]
-struct MapKey<'a>(#[serde(borrow)] Cow<'a, str>);
-
-impl<'de, S: DeserializeSeed<'de, Value = T> + Copy, T> DeserializeSeed<'de> for Seek<'_, S, T> {
-    type Value = ();
-
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
-        if self.path.is_empty() {
-            *self.found = Some(self.seed.deserialize(deserializer)?);
-            Ok(())
-        } else {
-            deserializer.deserialize_map(self)
+fn read_json<T>(json: &[u8], path: &str, seed: impl Seed<T>) -> Result<Option<T>, ParseError> {
+    let json = simdutf8::basic::from_utf8(json).map_err(|_| ParseError::new("it is not UTF-8"))?;
+    let mut found = None;
+    let mut reader = serde_json::Deserializer::from_str(json);
+    let read = Seek { path, seed, found: &mut found, read_on: true }.deserialize(&mut reader);
+    match read.and_then(|()| reader.end()) {
+        Ok(()) => Ok(found),
+        Err(error) if !error.is_data() => Err(ParseError::new(format!("it is not JSON: {error}"))),
+        // Tracking the path is slow, so only a body that failed is read again with it.
+        Err(error) => {
+            let (mut reader, mut track) = (serde_json::Deserializer::from_str(json), Track::new());
+            let seek = Seek { path, seed, found: &mut None, read_on: true };
+            let _ =
+                seek.deserialize(serde_path_to_error::Deserializer::new(&mut reader, &mut track));
+            Err(ParseError::at(track.path(), error))
         }
-    }
-}
-
-impl<'de, S: DeserializeSeed<'de, Value = T> + Copy, T> Visitor<'de> for Seek<'_, S, T> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
-        let Self { path, seed, found, read_on } = self;
-        let (wanted, path) = path.split_once('.').unwrap_or((path, ""));
-        while let Some(MapKey(key)) = map.next_key()? {
-            if key == wanted && found.is_none() {
-                map.next_value_seed(Seek { path, seed, found: &mut *found, read_on })?;
-                if !read_on {
-                    break;
-                }
-            } else {
-                map.next_value::<IgnoredAny>()?;
-            }
-        }
-        Ok(())
     }
 }

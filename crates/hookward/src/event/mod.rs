@@ -1,5 +1,8 @@
 mod document;
 mod error;
+mod form;
+mod seek;
+mod surrogates;
 mod variant;
 
 use std::fmt;
@@ -8,6 +11,8 @@ use std::fmt;
 pub(crate) use document::looks_like_json;
 pub(crate) use document::{Document, is_form};
 pub use error::ParseError;
+#[cfg(feature = "sha1")]
+pub(crate) use form::group_fields;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
@@ -58,8 +63,9 @@ impl<E: FromDelivery> FromDelivery for WebhookEvent<E> {
 /// An enum of your own, or an event of a type that it does not list.
 ///
 /// `E` is a plain derived enum with no `tag`. A variant is named for an event type and holds that
-/// event's [data](crate::Provider::data_path). A listed type whose data does not fit is an error,
-/// never `Unknown`.
+/// event's [data](crate::Provider::data_path), or the whole body if the event has none, as with
+/// Stripe's thin events. A listed type whose data does not fit is an error, never `Unknown`.
+/// [`Delivery::field`] reads what stands beside the data.
 ///
 /// ```
 /// #[derive(serde::Deserialize)]
@@ -95,7 +101,7 @@ impl<E: DeserializeOwned> FromDelivery for OrUnknown<E> {
         } else {
             Ok(Self::Unknown(UnknownEvent {
                 event_type: event_type.to_owned(),
-                data: document.raw_at(data_path)?,
+                data: document.raw_data(data_path)?,
             }))
         }
     }
@@ -107,7 +113,7 @@ impl<E: DeserializeOwned> FromDelivery for OrUnknown<E> {
 pub struct UnknownEvent {
     /// The type, as sent.
     pub event_type: String,
-    /// The event's data as JSON, unparsed; `null` if it has none.
+    /// The event's data as JSON, unparsed; the whole body if it has none.
     pub data: Box<RawValue>,
 }
 
