@@ -69,7 +69,6 @@ impl Template {
     /// signed, but the id would be new and the body would be text from inside the old one.
     #[inline]
     pub(super) fn check_cuts(&self, message: &Message<'_>) -> Result<(), VerifyError> {
-        let is_number = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
         let is_recut = match &self.0[..] {
             // Such an id has swallowed the old timestamp. What is left of the body is never JSON.
             [Part::Id, Part::Text(joint), Part::Timestamp, ..] => {
@@ -83,13 +82,14 @@ impl Template {
                     && serde_json::from_slice::<IgnoredAny>(message.body).is_err()
             }
             [Part::Timestamp, Part::Body] => {
-                !message.timestamp.is_some_and(is_number)
-                    || message.body.first().is_some_and(u8::is_ascii_digit)
+                !has_one_boundary(message.timestamp.unwrap_or_default(), message.body)
             }
             _ => false,
         };
         if is_recut {
-            Err(VerifyError::Scheme("the signed parts may have been cut anew, as in a replay"))
+            Err(VerifyError::Scheme(
+                "the boundaries between the signed parts are ambiguous, as in a replay",
+            ))
         } else {
             Ok(())
         }
@@ -109,4 +109,20 @@ impl Template {
             Part::Header(name) => message.head.values(name).next().unwrap_or_default(),
         })
     }
+}
+
+/// Whether a timestamp and a body, signed with nothing between them, can be split only here.
+fn has_one_boundary(timestamp: &str, body: &[u8]) -> bool {
+    if is_number(timestamp) {
+        return !body.first().is_some_and(u8::is_ascii_digit);
+    }
+    let starts_json = matches!(body.first(), Some(b'{' | b'[')) && !timestamp.contains(['{', '[']);
+    // The parser also takes `+01`, which would leave `:00` to the body.
+    let has_whole_offset =
+        matches!(timestamp.as_bytes(), [.., b'Z' | b'z'] | [.., b'+' | b'-', _, _, b':', _, _]);
+    starts_json || (has_whole_offset && timestamp.parse::<jiff::Timestamp>().is_ok())
+}
+
+fn is_number(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_digit())
 }

@@ -1,8 +1,10 @@
+mod url;
+
 use std::borrow::Cow;
 
 use hmac::Mac;
-use http::Uri;
 use sha2::{Digest, Sha256};
+use url::PublicUrl;
 
 use super::{
     Encoding, KeyFormat, Material, Message, Scheme, SignatureKey,
@@ -21,56 +23,15 @@ type Fields<'a> = Vec<(Cow<'a, str>, Cow<'a, str>)>;
 /// HMAC-SHA1 over the public URL and the sorted form fields, or over a URL that holds the
 /// body's hash.
 #[derive(Clone)]
-pub(crate) struct Twilio {
-    /// Scheme and host as configured, then with the port added or removed: Twilio signs either.
-    /// Empty if the URL is unusable.
-    origins: Vec<String>,
-    url: Uri,
-}
+pub(crate) struct Twilio(PublicUrl);
 
 impl Twilio {
     pub(crate) fn new(public_url: &str) -> Self {
-        let url = public_url.trim().parse::<Uri>().unwrap_or_default();
-        let origins = match (url.scheme_str(), url.authority()) {
-            (Some(scheme @ ("http" | "https")), Some(authority)) => {
-                let other = match authority.port() {
-                    Some(_) => authority.host().to_owned(),
-                    None => format!("{authority}:{}", if scheme == "https" { 443 } else { 80 }),
-                };
-                vec![format!("{scheme}://{authority}"), format!("{scheme}://{other}")]
-            }
-            _ => Vec::new(),
-        };
-        Self { origins, url }
-    }
-
-    fn query<'a>(&'a self, message: &Message<'a>) -> Option<&'a str> {
-        message.head.query().or(self.url.query())
-    }
-
-    fn digest(
-        &self,
-        mac: &HmacSha1,
-        origin: &str,
-        message: &Message<'_>,
-        fields: &Fields<'_>,
-    ) -> [u8; 20] {
-        let path = match (self.url.path(), message.head.path()) {
-            ("/", requested) if !requested.is_empty() => requested,
-            (configured, _) => configured,
-        };
-        let mut mac = mac.clone().chain_update(origin).chain_update(path);
-        if let Some(query) = self.query(message) {
-            mac = mac.chain_update("?").chain_update(query);
-        }
-        for (name, value) in fields {
-            mac = mac.chain_update(&**name).chain_update(&**value);
-        }
-        mac.finalize().into_bytes().into()
+        Self(PublicUrl::new(public_url))
     }
 
     fn body_hash<'a>(&'a self, message: &Message<'a>) -> Option<Cow<'a, str>> {
-        let mut query = form_urlencoded::parse(self.query(message)?.as_bytes());
+        let mut query = form_urlencoded::parse(self.0.query(message.head)?.as_bytes());
         query.find(|(name, _)| name == "bodySHA256").map(|(_, hash)| hash)
     }
 }
@@ -90,21 +51,21 @@ impl Scheme for Twilio {
         } else {
             sorted(form_urlencoded::parse(message.body).collect())
         };
-        let origin = self.origins.first().map_or("", String::as_str);
-        Ok(SYNTAX.write(&self.digest(&mac, origin, message, &fields)))
+        let url = self.0.spellings(message.head).next().unwrap_or_default();
+        Ok(SYNTAX.write(&digest(&mac, &url, &fields)))
     }
 
     fn check(&self, _: &Provider) -> Result<(), String> {
-        if self.origins.is_empty() {
-            Err("the public URL must look like https://host/path".into())
-        } else {
+        if self.0.is_usable() {
             Ok(())
+        } else {
+            Err("the public URL must look like https://host/path".into())
         }
     }
 
     fn query_for(&self, body: &[u8]) -> Option<String> {
         let hash = || format!("bodySHA256={}", const_hex::encode(Sha256::digest(body)));
-        match self.url.query() {
+        match self.0.configured_query() {
             query if !looks_like_json(body) => query.map(str::to_owned),
             Some(query) if query.contains("bodySHA256=") => Some(query.to_owned()),
             Some(query) => Some(format!("{query}&{}", hash())),
@@ -134,19 +95,26 @@ impl SignatureKey for AuthToken {
             }
             fields = sorted(fields);
         }
-        let digest = |origin: &String| self.scheme.digest(&self.mac, origin, message, &fields);
-        let verify_at = |origin| {
+        for url in self.scheme.0.spellings(message.head) {
             let mut expected = None;
-            SYNTAX.any(message, 20, |signature| {
-                digests_equal(expected.get_or_insert_with(|| digest(origin)), signature)
-            })
-        };
-        let mut result = Err(VerifyError::Mismatch);
-        for origin in &self.scheme.origins {
-            result = result.or_else(|_| verify_at(origin));
+            let verdict = SYNTAX.any(message, 20, |signature| {
+                let expected = expected.get_or_insert_with(|| digest(&self.mac, &url, &fields));
+                digests_equal(expected, signature)
+            });
+            if verdict != Err(VerifyError::Mismatch) {
+                return verdict;
+            }
         }
-        result
+        Err(VerifyError::Mismatch)
     }
+}
+
+fn digest(mac: &HmacSha1, url: &str, fields: &Fields<'_>) -> [u8; 20] {
+    let mut mac = mac.clone().chain_update(url);
+    for (name, value) in fields {
+        mac = mac.chain_update(&**name).chain_update(&**value);
+    }
+    mac.finalize().into_bytes().into()
 }
 
 fn sorted(mut fields: Fields<'_>) -> Fields<'_> {
