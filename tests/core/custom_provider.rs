@@ -69,6 +69,10 @@ fn a_description_that_cannot_be_safe_is_refused() {
         (Provider::discord_events().tolerance(std::time::Duration::ZERO), "no timestamp"),
         (signing("{body}").keep_headers(["Cookie"]), "credentials"),
         (signing("{body}").id(Field::header("Authorization")), "credentials"),
+        (signing("{body}").keep_headers(["X-Gitlab-Token"]), "credentials"),
+        (Provider::new("acme", "x-token", Length).keep_headers(["X-Token"]), "x-token holds"),
+        (signing("{body}").event_type([Field::header("sig")]), "sig holds"),
+        (Provider::svix().keep_headers(["webhook-signature"]), "webhook-signature holds"),
     ] {
         let message = Verifier::new(provider, [Secret::from_bytes("key")]).unwrap_err().to_string();
         assert!(message.contains(cause), "{message}");

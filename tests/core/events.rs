@@ -220,7 +220,7 @@ fn an_enum_of_ones_own_has_three_outcomes() {
             .unwrap_err()
             .contains("at data.amount")
     );
-    assert!(read(r#"{"type":"a.struct"}"#).unwrap_err().contains("at data"));
+    assert!(read(r#"{"type":"a.struct"}"#).unwrap_err().contains("missing field `amount`"));
 
     #[derive(Debug, Deserialize)]
     #[serde(tag = "type")]
@@ -298,4 +298,86 @@ fn another_providers_event_is_not_read_as_an_unknown_doquill_one() {
     let read = |provider| delivery_as(provider, doquill::ping(), &[]).parse::<Event>();
     assert!(read(Provider::standard()).is_ok());
     assert!(read(Provider::stripe()).unwrap_err().to_string().contains("name its type"));
+}
+
+#[test]
+fn only_unpaired_surrogates_are_replaced() {
+    for (escaped, text) in [
+        (r"\ud83d", "\u{fffd}"),
+        (r"\uDE00a", "\u{fffd}a"),
+        (r"\ud83d\n\ude00", "\u{fffd}\n\u{fffd}"),
+        (r"\ud83d\ud83d\ude00\ude00", "\u{fffd}😀\u{fffd}"),
+        (r"\ud83d\u0041", "\u{fffd}A"),
+        (r"\\ud83d\\\ud83d", "\\ud83d\\\u{fffd}"),
+    ] {
+        let body = format!(r#"{{"{escaped}":1,"id":"A","type":"{escaped}"}}"#);
+        let delivery = delivery_as(Provider::stripe(), body, &[]);
+        assert_eq!((delivery.id(), delivery.event_type()), (Some("A"), Some(text)));
+        assert_eq!(delivery.parse::<Value>().unwrap(), json!({ text: 1, "id": "A", "type": text }));
+    }
+    let tagged = succeeded(|_| {}).to_string().replace("a:1", r"a:\ud83d");
+    assert!(render(tagged).tags.contains("a:\u{fffd}"));
+    let Event::Ping(ping) =
+        delivery(doquill::envelope("webhook.ping", r#""\ud83d""#)).parse().unwrap()
+    else {
+        panic!()
+    };
+    assert_eq!(ping.data.get(), r#""\ufffd""#);
+    // Two such ids would become one, and the second event would be dropped.
+    assert_eq!(delivery_as(Provider::stripe(), r#"{"id":"\ud83d"}"#, &[]).id(), None);
+}
+
+#[test]
+fn a_field_is_read_by_its_path_or_name() {
+    let json = delivery(r#"{"list":[{"n":1},{"n":2},3],"map":{"0":4},"none":null}"#);
+    let number = |path| json.field::<u8>(path).unwrap();
+    assert_eq!(["list.0.n", "list.1.n", "list.2", "map.0"].map(number), [1, 2, 3, 4].map(Some));
+    assert_eq!(["list.3", "list.n", "none", "none.n", "absent"].map(number), [None; 5]);
+    assert!(
+        json.field::<u8>("list.0").unwrap_err().to_string().contains("at list[0]: expected u8")
+    );
+
+    let form = delivery("n=1&list=2&list=3&empty=&text=private");
+    assert_eq!(
+        ["n", "empty", "absent"].map(|name| form.field(name).unwrap()),
+        [Some(1), None, None]
+    );
+    assert_eq!(form.field("list").unwrap(), Some(vec![2, 3]));
+    assert!(form.field::<u8>("text").unwrap_err().to_string().ends_with("at text: expected u8"));
+}
+
+#[test]
+fn a_form_fills_the_usual_types_and_never_drops_a_value() {
+    #[derive(Debug, PartialEq, Deserialize)]
+    enum Status {
+        Sent,
+    }
+    #[derive(Debug, PartialEq, Deserialize)]
+    struct Sid(String);
+    #[derive(Debug, PartialEq, Deserialize)]
+    struct Callback {
+        status: Status,
+        sid: Sid,
+        price: f64,
+        last: bool,
+        tags: Option<Vec<String>>,
+    }
+    let form = delivery("tags=a&status=Sent&sid=007&price=-0.5&last=true&tags=&other=1&other=2");
+    let tags = Some(vec!["a".into(), String::new()]);
+    assert_eq!(
+        form.parse::<Callback>().unwrap(),
+        Callback { status: Status::Sent, sid: Sid("007".into()), price: -0.5, last: true, tags }
+    );
+    assert_eq!(form.parse::<Vec<(String, String)>>().unwrap().len(), 8);
+    let error = form.parse::<std::collections::HashMap<String, String>>().unwrap_err();
+    assert!(error.to_string().ends_with("at tags: expected a string"), "{error}");
+}
+
+#[test]
+fn the_signer_puts_an_id_in_an_array() {
+    let sender = Sender::random(Provider::davi().id(Field::body("entry.0.id")));
+    assert_eq!(
+        sender.request(r#"{"entry":[{}]}"#).id("A").sign().body,
+        r#"{"entry":[{"id":"A"}]}"#
+    );
 }

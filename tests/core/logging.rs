@@ -98,3 +98,16 @@ async fn a_flood_of_refusals_writes_few_lines_and_hides_no_other_trouble() {
     deliver(&receiver, &forged).await;
     assert!(!logs::take().contains("suppressed"));
 }
+
+#[tokio::test]
+async fn deliveries_that_lack_their_id_are_counted() {
+    let recorder = metrics_exporter_prometheus::PrometheusBuilder::new().build_recorder();
+    let _recording = metrics::set_default_local_recorder(&recorder);
+    let (sender, builder) = pair(Provider::stripe());
+    let receiver = builder.build().unwrap();
+    for body in [r#"{"id":"A"}"#, r#"{"id":""}"#, "{}"] {
+        deliver(&receiver, &sender.request(body).sign()).await;
+    }
+    let page = recorder.handle().render();
+    assert!(page.contains("hookward_missing_ids_total{provider=\"stripe\"} 2\n"), "{page}");
+}

@@ -11,6 +11,7 @@ mod secrets;
 mod settings;
 mod signatures;
 mod simulation;
+mod store_timeout;
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 

@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use hookward::{
     Delivery, Head, Provider, Secret, Verifier, VerifyError,
@@ -131,27 +131,44 @@ fn verify(
 #[test]
 fn each_provider_has_its_tolerance() {
     for provider in providers(TWILIO_URL) {
-        let tolerance = match provider.name() {
+        const HOUR: u64 = 3600;
+        let limits = match provider.name() {
             "davi"
             | "github"
             | "shopify"
             | "twilio"
             | "discord-events"
             | "discord-interactions" => None,
-            "linear" => Some(60),
-            _ => Some(300),
+            "linear" => Some((8 * HOUR + 60, 60)),
+            "paddle" => Some((72 * HOUR + 300, 300)),
+            "slack" => Some((25 * HOUR + 300, 300)),
+            _ => Some((300, 300)),
         };
         let sender = Sender::random(provider.clone());
-        let accepts = |time| {
-            verify(provider.clone(), &sender, "", &sender.request("{}").at(at(time)).sign()).is_ok()
+        let accepts = |provider: &Provider, time| {
+            let signed = sender.request("{}").id("A").at(at(time)).sign();
+            verify(provider.clone(), &sender, "", &signed).is_ok()
         };
-        let edge = tolerance.unwrap_or(1_000_000);
-        assert!(accepts(NOW - edge) && accepts(NOW + edge), "{provider:?}");
+        let (behind, ahead) = limits.unwrap_or((1_000_000, 1_000_000));
         assert_eq!(
-            [accepts(NOW - edge - 1), accepts(NOW + edge + 1)],
-            [tolerance.is_none(); 2],
+            [NOW - behind - 1, NOW - behind, NOW + ahead, NOW + ahead + 1]
+                .map(|time| accepts(&provider, time)),
+            [limits.is_none(), true, true, limits.is_none()],
             "{provider:?}"
         );
+        if limits.is_some() {
+            let strict = provider.tolerance(Duration::from_secs(5));
+            assert_eq!([NOW - 5, NOW - 6].map(|time| accepts(&strict, time)), [true, false]);
+        }
+    }
+}
+
+#[test]
+fn only_githubs_id_differs_from_format_1s() {
+    for Fixture { mut vector, id, .. } in fixtures() {
+        vector.headers.insert("x-github-hook-id".into(), "7".into());
+        let expected = if vector.provider == "github" { id.map(|id| id + ":7") } else { id };
+        assert_eq!(vector.verify().id(), expected.as_deref());
     }
 }
 

@@ -13,6 +13,7 @@ fn a_setting_that_cannot_work_fails_the_build() {
         (builder().secret_lookup(|_| async { Ok(None) }), "not both"),
         (builder().handler_timeout(Duration::ZERO), "above zero"),
         (builder().body_timeout(Duration::MAX), "24 hours"),
+        (builder().store_timeout(Duration::ZERO), "above zero"),
         (builder().max_handlers(0), "above zero"),
         (pair(Provider::doquill().body_limit(0)).1, "above zero"),
         (builder().buffer_limit((2 << 20) - 1), "at least"),

@@ -1,7 +1,13 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use hookward::{Provider, Receiver, dedupe::MemoryStore, testing::SignedRequest};
+use hookward::{
+    Provider, Receiver,
+    dedupe::MemoryStore,
+    inbox::{Filter, InboxAdmin},
+    provider::Field,
+    testing::SignedRequest,
+};
 use hookward_tests::{client::Client, eventually, pair};
 use tokio::time::sleep;
 
@@ -16,6 +22,8 @@ crate::on_every_stack!(
     two_endpoints_on_one_store_both_run,
     a_forgotten_id_is_handled_again,
     without_an_id_nothing_is_dropped,
+    an_id_in_an_array_is_found_and_an_absent_one_is_logged,
+    one_github_event_at_two_hooks_is_two_deliveries,
 );
 
 async fn of_many_at_once_one_is_handled(stack: Stack) {
@@ -138,4 +146,43 @@ async fn without_an_id_nothing_is_dropped(stack: Stack) {
         assert_eq!(server.client.status("/hook", signed).await, 200);
     }
     assert_eq!(server.handler.finished(), 4);
+}
+
+async fn an_id_in_an_array_is_found_and_an_absent_one_is_logged(stack: Stack) {
+    let body = r#"{"entry":[{"id":"A"},{"id":"B"}],"type":"app_rate_limited"}"#;
+    let at = |path| Provider::davi().id(Field::body(path));
+    for (provider, id, warning) in [
+        (at("entry.0.id"), Some("A"), None),
+        (at("entry.1.id"), Some("B"), None),
+        (at("entry.2.id"), None, Some("the body field entry.2.id")),
+        (at("entyr.0.id"), None, Some("the body field entyr.0.id")),
+        (Provider::slack().id(Field::body("typo")), None, Some("the body field typo")),
+        (Provider::slack(), None, None),
+        (Provider::discord_events(), None, None),
+    ] {
+        let (sender, builder) = pair(provider);
+        let server = stack.serve(builder, &[]).await;
+        server.take_log();
+        for path in ["/hook", "/hook", "/inbox"] {
+            assert_eq!(server.client.status(path, &sender.request(body).sign()).await, 200);
+            let log = server.take_log();
+            assert!(warning.map_or(!log.contains("WARN"), |text| log.contains(text)), "{log}");
+        }
+        assert_eq!(server.handler.started()[0].id(), id);
+        assert_eq!(server.handler.finished(), if id.is_some() { 1 } else { 2 });
+    }
+}
+
+async fn one_github_event_at_two_hooks_is_two_deliveries(stack: Stack) {
+    let (sender, builder) = pair(Provider::github());
+    let server = stack.serve(builder, &[]).await;
+    for (hook, body) in [("1", r#"{"a":1}"#), ("2", r#"{"a":2}"#), ("1", r#"{"a":1}"#)] {
+        let signed = sender.request(body).id("guid").header("x-github-hook-id", hook).sign();
+        for path in ["/hook", "/inbox"] {
+            assert_eq!(server.client.status(path, &signed).await, 200);
+        }
+    }
+    let handled = server.handler.started();
+    assert_eq!(Vec::from_iter(handled.iter().filter_map(|one| one.id())), ["guid:1", "guid:2"]);
+    assert_eq!(server.store.list(&Filter::default()).await.unwrap().len(), 2);
 }

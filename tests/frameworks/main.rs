@@ -2,9 +2,12 @@
 
 mod bodies;
 mod dedupe;
+mod events;
 mod mounting;
 mod providers;
 mod replies;
+mod rotation;
 mod serve;
 mod stack;
+mod store_timeout;
 mod tenants;

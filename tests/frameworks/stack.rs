@@ -7,9 +7,12 @@ use std::{
 };
 
 use bytes::Bytes;
-use hookward::{Delivery, Receiver, inbox::Inbox};
+use hookward::{
+    Delivery, Receiver,
+    inbox::{Inbox, Worker},
+};
 use hookward_sqlx::SqliteStore;
-use hookward_tests::{client::Client, eventually};
+use hookward_tests::{client::Client, eventually, logs};
 use serde_json::Value;
 use tokio::{sync::Semaphore, task::JoinHandle};
 
@@ -54,6 +57,8 @@ pub struct Handler {
     started: Mutex<Vec<Delivery>>,
     finished: Mutex<usize>,
     gate: Semaphore,
+    /// What actix-web's own threads have logged.
+    log: Mutex<String>,
 }
 
 impl Handler {
@@ -99,6 +104,28 @@ pub struct Server {
     _folder: tempfile::TempDir,
 }
 
+impl Server {
+    /// What was logged since the last call. The first call starts the capture.
+    pub fn take_log(&self) -> String {
+        logs::take() + &std::mem::take(&mut *self.handler.log.lock().unwrap())
+    }
+}
+
+/// The next `count` deliveries that a worker gets from the inbox that the routes store in.
+pub async fn from_inbox(store: &SqliteStore, count: usize) -> Vec<Delivery> {
+    let seen = Arc::new(Mutex::new(Vec::new()));
+    let worker = Worker::new(Inbox::new(store.clone(), "test"), {
+        let seen = seen.clone();
+        move |delivery: Delivery| {
+            seen.lock().unwrap().push(delivery);
+            async { Ok(()) }
+        }
+    });
+    let all_seen = eventually("the worker has all", async || seen.lock().unwrap().len() == count);
+    worker.run_until(all_seen).await.unwrap();
+    std::mem::take(&mut *seen.lock().unwrap())
+}
+
 impl Stack {
     pub fn new(actix: bool, http2: bool) -> Self {
         Self { actix, http2 }
@@ -112,6 +139,7 @@ impl Stack {
             started: Mutex::default(),
             finished: Mutex::default(),
             gate: Semaphore::new(0),
+            log: Mutex::default(),
         });
         let folder = tempfile::tempdir().unwrap();
         let store = SqliteStore::open(folder.path().join("inbox.db")).await.unwrap();
@@ -168,6 +196,7 @@ impl Routes {
             handler.run(webhook.delivery).await.try_into().unwrap()
         }
         let app = Router::new()
+            .route("/", post(scripted))
             .route("/hook", post(scripted))
             .route("/tenants/{name}", post(scripted))
             .route(
@@ -190,7 +219,7 @@ impl Routes {
         listener: TcpListener,
         shutdown: impl Future<Output = ()> + Send + 'static,
     ) -> JoinHandle<()> {
-        use actix_web::{App, HttpResponse, HttpServer, web};
+        use actix_web::{App, HttpResponse, HttpServer, dev::Service, web};
         use hookward_actix::{Webhook, WebhookEvent, store_in};
 
         async fn scripted(
@@ -202,6 +231,7 @@ impl Routes {
         let app = move || {
             let guarded = web::scope("")
                 .wrap(Webhook::new(self.receiver.clone()))
+                .route("/", web::post().to(scripted))
                 .route("/hook", web::post().to(scripted))
                 .route("/tenants/{name}", web::post().to(scripted))
                 .route(
@@ -215,7 +245,16 @@ impl Routes {
                 )
                 .route("/json", web::post().to(async |json: web::Json<Value>| json))
                 .route("/form", web::post().to(async |form: web::Form<Fields>| web::Json(form.0)));
+            let handler = self.handler.clone();
             App::new()
+                .wrap_fn(move |request, service| {
+                    let (answering, handler) = (service.call(request), handler.clone());
+                    async move {
+                        let answer = answering.await;
+                        handler.log.lock().unwrap().push_str(&logs::take());
+                        answer
+                    }
+                })
                 .app_data(web::Data::from(self.handler.clone()))
                 .route("/unguarded", web::post().to(scripted))
                 .route("/inbox", store_in(self.receiver.clone(), self.inbox.clone()))

@@ -1,6 +1,6 @@
 //! The providers by name, and what the commands must know of each beyond its [`Provider`].
 
-use std::{fmt, time::Duration};
+use std::fmt;
 
 use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
@@ -102,17 +102,6 @@ impl Name {
     /// Whether it counts any other 2xx as a failure.
     pub(crate) fn needs_200(self) -> bool {
         matches!(self, Self::Paddle | Self::Linear)
-    }
-
-    /// How long it waits for an answer. Ours are the figures for OpenAI and Stripe, who give none.
-    pub(crate) fn deadline(self) -> Duration {
-        Duration::from_secs(match self {
-            Self::Slack | Self::DiscordInteractions | Self::DiscordEvents => 3,
-            Self::Openai | Self::Shopify | Self::Paddle | Self::Linear => 5,
-            Self::Polar | Self::Stripe | Self::Github => 10,
-            Self::Doquill | Self::Standard | Self::Svix | Self::Twilio => 15,
-            Self::Davi => 30,
-        })
     }
 }
 

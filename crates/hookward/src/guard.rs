@@ -12,7 +12,7 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::BoxError;
 
-/// Short enough that a sender hears 503 well before it gives up on the connection.
+#[cfg(feature = "inbox")]
 pub(crate) const STORE_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Why a future gave no output.
@@ -42,8 +42,17 @@ pub(crate) async fn guarded<F: Future>(
 }
 
 /// Calls a store or a secret lookup.
+pub(crate) async fn call_within<T>(
+    timeout: Duration,
+    call: impl Future<Output = Result<T, BoxError>>,
+) -> Result<T, BoxError> {
+    guarded(pin!(call), || Instant::now() + timeout).await?
+}
+
+/// Calls a store on the inbox's own behalf.
+#[cfg(feature = "inbox")]
 pub(crate) async fn call_store<T>(
     call: impl Future<Output = Result<T, BoxError>>,
 ) -> Result<T, BoxError> {
-    guarded(pin!(call), || Instant::now() + STORE_TIMEOUT).await?
+    call_within(STORE_TIMEOUT, call).await
 }

@@ -1,7 +1,7 @@
 use std::{
     fmt,
     sync::{Arc, OnceLock},
-    time::SystemTime,
+    time::{Duration, SystemTime},
 };
 
 use bytes::Bytes;
@@ -33,7 +33,7 @@ impl Verifier {
         secrets: impl IntoIterator<Item = Secret>,
     ) -> Result<Self, ConfigError> {
         let rules = Rules::new(provider)?;
-        let keys = rules.keys(None, secrets)?;
+        let keys = rules.keys(secrets)?;
         Ok(Self { rules, keys })
     }
 
@@ -77,6 +77,7 @@ pub(crate) struct Rules {
     families: Vec<HeaderNames>,
 }
 
+#[derive(Default)]
 pub(crate) struct Keys(Vec<(Box<dyn SignatureKey>, Arc<Origin>)>);
 
 /// Headers that passed every check that needs no body.
@@ -98,35 +99,16 @@ impl Rules {
 
     pub(crate) fn keys(
         &self,
-        tenant: Option<&str>,
         secrets: impl IntoIterator<Item = Secret>,
     ) -> Result<Keys, ConfigError> {
-        let provider = &self.provider;
-        let mut keys = Vec::new();
+        let mut keys = Keys::default();
         for (index, secret) in secrets.into_iter().enumerate() {
-            let name = secret.name_at(index);
-            let key = match secret.material().and_then(|material| provider.scheme.key(material)) {
-                Ok(key) => key,
-                Err(cause) => return Err(ConfigError::Secret { name, cause }),
-            };
-            let origin = Origin {
-                provider: provider.name.clone(),
-                tenant: tenant.map(str::to_owned),
-                secret_name: name,
-                type_paths: provider
-                    .event_type
-                    .iter()
-                    .filter_map(Field::body_path)
-                    .map(str::to_owned)
-                    .collect(),
-                data_path: provider.data_path.clone(),
-            };
-            keys.push((key, Arc::new(origin)));
+            keys.add(&self.provider, None, index, &secret)?;
         }
         if keys.is_empty() {
             return Err(ConfigError::Setting("no secret was given".into()));
         }
-        Ok(Keys(keys))
+        Ok(keys)
     }
 
     /// Refuses an unsigned or stale request before its body is read.
@@ -155,7 +137,7 @@ impl Rules {
         if let Some(field) = &names.timestamp {
             let text = field.in_head(head).ok_or_else(|| field.missing())?;
             let text = str::from_utf8(text).map_err(|_| VerifyError::MalformedTimestamp)?;
-            self.check_time(text)?;
+            self.check_time(text, self.provider.max_age())?;
             screened.timestamp = Some(text);
         }
         if let Some(field) = &names.id {
@@ -182,18 +164,32 @@ impl Rules {
 
         let form_type = head.values("content-type").next().filter(|value| is_form(value));
         let form_type = form_type.and_then(|value| str::from_utf8(value).ok());
-        let in_body = |path| Document::new(form_type, &body).text_at(path);
+        let document = || Document::new(form_type, &body);
         if let Some(field) = &self.provider.timestamp
             && let Some(path) = field.body_path()
         {
-            self.check_time(&in_body(path).ok_or_else(|| field.missing())?)?;
+            let text = document().text_at(path).ok_or_else(|| field.missing())?;
+            self.check_time(&text, self.provider.max_age())?;
         }
         let id = match self.provider.id.as_ref().and_then(Field::body_path) {
             Some(path) => {
-                in_body(path).map(|id| check_id(id.as_bytes()).map(str::to_owned)).transpose()?
+                let id = document().id_at(path);
+                id.map(|id| check_id(id.as_bytes()).map(str::to_owned)).transpose()?
             }
             None => id.map(str::to_owned),
         };
+        // Distinct events could share an empty id, and all but the first would be lost.
+        let mut id = id.filter(|id| !id.is_empty());
+        if let (Some(id), Some(field)) = (&mut id, &self.provider.id_scope)
+            && let Some(scope) = field.in_head(head)
+        {
+            id.extend([":", check_id(scope)?]);
+            check_id(id.as_bytes())?;
+        }
+        // The longer limit is for retries, and with no id nothing would tell a replay from one.
+        if let (None, Some(timestamp), true) = (&id, timestamp, self.provider.retries_keep_time) {
+            self.check_time(timestamp, self.provider.allowed_skew())?;
+        }
 
         let header_type =
             names.event_type.iter().find_map(|field| str::from_utf8(field.in_head(head)?).ok());
@@ -206,8 +202,7 @@ impl Rules {
         }
         Ok(Delivery(Arc::new(Contents {
             origin: origin.clone(),
-            // Distinct events could share an empty id, and all but the first would be lost.
-            id: id.filter(|id| !id.is_empty()),
+            id,
             event_type: header_type.map_or_else(OnceLock::new, |name| Some(name.to_owned()).into()),
             headers,
             body,
@@ -215,12 +210,41 @@ impl Rules {
     }
 
     #[inline]
-    fn check_time(&self, text: &str) -> Result<(), VerifyError> {
-        self.provider.time_format.check(text, (self.clock)(), self.provider.allowed_skew())
+    fn check_time(&self, text: &str, max_age: Duration) -> Result<(), VerifyError> {
+        self.provider.time_format.check(text, (self.clock)(), max_age, self.provider.allowed_skew())
     }
 }
 
 impl Keys {
+    /// Prepares the secret that stands at `index` in its list.
+    pub(crate) fn add(
+        &mut self,
+        provider: &Provider,
+        tenant: Option<&str>,
+        index: usize,
+        secret: &Secret,
+    ) -> Result<(), ConfigError> {
+        let name = secret.name_at(index);
+        let key = match secret.material().and_then(|material| provider.scheme.key(material)) {
+            Ok(key) => key,
+            Err(cause) => return Err(ConfigError::Secret { name, cause }),
+        };
+        let type_paths = provider.event_type.iter().filter_map(Field::body_path);
+        let origin = Origin {
+            provider: provider.name.clone(),
+            tenant: tenant.map(str::to_owned),
+            secret_name: name,
+            type_paths: type_paths.map(str::to_owned).collect(),
+            data_path: provider.data_path.clone(),
+        };
+        self.0.push((key, Arc::new(origin)));
+        Ok(())
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     fn matching(&self, message: &Message<'_>) -> Result<&Arc<Origin>, VerifyError> {
         let mut refusal = VerifyError::MalformedSignature;
         for (key, origin) in &self.0 {

@@ -63,7 +63,9 @@ impl Check {
     pub(crate) fn run(self, json: bool) -> Result<bool> {
         let Self { target, deadline } = self;
         let provider = target.provider.name;
-        let senders = Senders::new(provider, target.rules()?, target.secret.load()?)?;
+        let rules = target.rules()?;
+        let deadline = deadline.unwrap_or(rules.deadline());
+        let senders = Senders::new(provider, rules, target.secret.load()?)?;
         let notice = format!(
             "This sends real test events to {}, as {provider}. Its handlers will run.",
             url::server(&target.address)
@@ -74,7 +76,6 @@ impl Check {
             output::print(&output::escape(&notice))?;
         }
 
-        let deadline = deadline.unwrap_or(provider.deadline());
         let client = Client::new(&target.address, deadline + GRACE);
         let rows = examine(provider, &senders, &client, deadline)?;
         let passed = rows.iter().all(|row| row.result != Grade::Fail);

@@ -24,7 +24,8 @@ pub(crate) const RETENTION: Duration = Duration::from_hours(31 * 24);
 
 /// Where ids are remembered. Each method is one atomic step.
 ///
-/// `testing::check_dedupe_store` checks an implementation. The receiver gives each call 3 s.
+/// `testing::check_dedupe_store` checks an implementation. The receiver drops a call that outlasts
+/// its [`store_timeout`](crate::ReceiverBuilder::store_timeout).
 pub trait DedupeStore: Send + Sync + 'static {
     /// Marks `key` as in flight under `token` for `lease`, unless it is done or a live claim has it.
     fn claim(

@@ -21,6 +21,7 @@ impl Provider {
         let scheme = Hmac::sha256("{body}").prefix("sha256=").key_format(KeyFormat::Sha256Hex);
         Self::new("davi", "x-webhook-signature", scheme)
             .id(Field::header("x-webhook-delivery"))
+            .waits_for(Duration::from_secs(30))
             .drops_on_4xx()
     }
 
@@ -42,12 +43,15 @@ impl Provider {
     /// OpenAI.
     pub fn openai() -> Self {
         Self::standard_as("openai", "webhook-", KeyFormat::Base64IfPrefixed)
+            // OpenAI says only "a few seconds".
+            .waits_for(Duration::from_secs(5))
             .retry_window(Duration::from_hours(72))
     }
 
     /// Polar, with either of its key derivations.
     pub fn polar() -> Self {
         Self::standard_as("polar", "webhook-", KeyFormat::Base64OrText)
+            .waits_for(Duration::from_secs(10))
             .retry_window(Duration::from_hours(4))
     }
 
@@ -62,13 +66,17 @@ impl Provider {
     }
 
     /// GitHub. It never retries by itself, so prefer the inbox.
+    ///
+    /// One event has the same GUID at every hook that gets it, so the id is `GUID:hook id`.
     pub fn github() -> Self {
-        Self::new("github", "x-hub-signature-256", Hmac::sha256("{body}").prefix("sha256="))
-            .id(Field::header("x-github-delivery"))
-            .event_type([Field::header("x-github-event")])
-            .keep_headers(["x-github-hook-id"])
-            .body_limit(25 << 20)
-            .retry_window(Duration::ZERO)
+        let github =
+            Self::new("github", "x-hub-signature-256", Hmac::sha256("{body}").prefix("sha256="))
+                .id(Field::header("x-github-delivery"))
+                .event_type([Field::header("x-github-event")])
+                .keep_headers(["x-github-hook-id"])
+                .body_limit(25 << 20)
+                .retry_window(Duration::ZERO);
+        Self { id_scope: Some(Field::header("x-github-hook-id")), ..github }
     }
 
     /// Shopify, under `x-shopify-*` or `shopify-*` header names.
@@ -87,18 +95,28 @@ impl Provider {
             "x-shopify-api-version",
         ])
         .header_alias("x-shopify-", "shopify-")
+        .body_limit(10 << 20)
+        .waits_for(Duration::from_secs(5))
         .retry_window(Duration::from_hours(4))
     }
 
     /// Slack's events, slash commands and interactions. `url_verification` is answered for you.
     pub fn slack() -> Self {
-        Self::new("slack", "x-slack-signature", Hmac::sha256("v0:{timestamp}:{body}").prefix("v0="))
-            .timestamp(Field::header("x-slack-request-timestamp"), TimeFormat::Seconds)
-            .id(Field::body("event_id"))
-            .event_type(["event.type", "command", "type"].map(Field::body))
-            .data_path("event")
-            .needs_200()
-            .handshake(slack_handshake)
+        let slack = Self::new(
+            "slack",
+            "x-slack-signature",
+            Hmac::sha256("v0:{timestamp}:{body}").prefix("v0="),
+        )
+        .timestamp(Field::header("x-slack-request-timestamp"), TimeFormat::Seconds)
+        .id(Field::body("event_id"))
+        .event_type(["event.type", "command", "type"].map(Field::body))
+        .data_path("event")
+        .needs_200()
+        .waits_for(Duration::from_secs(3))
+        // An app can ask for hourly retries over a day, after the usual three.
+        .retry_window(Duration::from_hours(25))
+        .handshake(slack_handshake);
+        Self { retries_keep_time: true, id_is_optional: true, ..slack }
     }
 
     /// Paddle Billing.
@@ -113,20 +131,23 @@ impl Provider {
         .event_type([Field::body("event_type")])
         .data_path("data")
         .needs_200()
+        .waits_for(Duration::from_secs(5))
         .retry_window(Duration::from_hours(72));
-        Self { entry_separator: ";", ..paddle }
+        Self { entry_separator: ";", retries_keep_time: true, ..paddle }
     }
 
     /// Linear.
     pub fn linear() -> Self {
-        Self::new("linear", "linear-signature", Hmac::sha256("{body}"))
+        let linear = Self::new("linear", "linear-signature", Hmac::sha256("{body}"))
             .timestamp(Field::body("webhookTimestamp"), TimeFormat::Milliseconds)
             .tolerance(Duration::from_secs(60))
             .id(Field::header("linear-delivery"))
             .event_type([Field::body("type")])
             .body_limit(5 << 20)
             .needs_200()
-            .retry_window(Duration::from_hours(8))
+            .waits_for(Duration::from_secs(5))
+            .retry_window(Duration::from_hours(8));
+        Self { retries_keep_time: true, ..linear }
     }
 
     /// Twilio, which signs the URL that it calls.
@@ -137,6 +158,7 @@ impl Provider {
     pub fn twilio(public_url: &str) -> Self {
         Self::new("twilio", "x-twilio-signature", crate::scheme::Twilio::new(public_url))
             .id(Field::header("i-twilio-idempotency-token"))
+            .waits_for(Duration::from_secs(15))
             .retry_window(Duration::from_secs(60))
     }
 
@@ -165,6 +187,7 @@ impl Provider {
         Self::new(name, "x-signature-ed25519", crate::scheme::Discord)
             // Discord documents neither the unit nor whether a retry gets a new one.
             .timestamp(Field::header("x-signature-timestamp"), TimeFormat::Unchecked)
+            .waits_for(Duration::from_secs(3))
     }
 
     fn standard_as(name: &str, prefix: &str, key_format: KeyFormat) -> Self {
@@ -173,6 +196,7 @@ impl Provider {
             .id(Field::header(&format!("{prefix}id")))
             .event_type([Field::body("type")])
             .data_path("data")
+            .waits_for(Duration::from_secs(15))
     }
 }
 

@@ -1,3 +1,5 @@
+use std::fmt;
+
 use crate::{Head, VerifyError};
 
 /// Where a request carries its id, type or timestamp.
@@ -25,7 +27,7 @@ impl Field {
         Self(Place::Header { name: name.to_ascii_lowercase(), prefix: prefix.to_owned() })
     }
 
-    /// A JSON string or number at a dotted path, such as `event.type`, or a form field.
+    /// A JSON string or number at a dotted path, such as `event.type` or `entry.0.id`, or a form field.
     pub fn body(path: &str) -> Self {
         Self(Place::Body(path.to_owned()))
     }
@@ -42,6 +44,10 @@ impl Field {
             Place::Header { name, .. } => Some(name),
             Place::Body(_) => None,
         }
+    }
+
+    pub(super) fn is_whole_header(&self) -> bool {
+        matches!(&self.0, Place::Header { prefix, .. } if prefix.is_empty())
     }
 
     pub(super) fn with_header_name(&self, name: String) -> Option<Self> {
@@ -63,10 +69,16 @@ impl Field {
     }
 
     pub(crate) fn missing(&self) -> VerifyError {
-        VerifyError::Missing(match &self.0 {
-            Place::Header { name, prefix } if prefix.is_empty() => format!("the header {name}"),
-            Place::Header { name, prefix } => format!("`{prefix}` in the header {name}"),
-            Place::Body(path) => format!("the body field {path}"),
-        })
+        VerifyError::Missing(self.to_string())
+    }
+}
+
+impl fmt::Display for Field {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Place::Header { name, prefix } if prefix.is_empty() => write!(f, "the header {name}"),
+            Place::Header { name, prefix } => write!(f, "`{prefix}` in the header {name}"),
+            Place::Body(path) => write!(f, "the body field {path}"),
+        }
     }
 }

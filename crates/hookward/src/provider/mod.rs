@@ -31,6 +31,17 @@ pub use time::TimeFormat;
 
 use crate::{ConfigError, Delivery, scheme::Scheme};
 
+const CREDENTIAL_HEADERS: [&str; 8] = [
+    "authorization",
+    "proxy-authorization",
+    "cookie",
+    "x-api-key",
+    "x-auth-token",
+    "x-gitlab-token",
+    "x-telegram-bot-api-secret-token",
+    "x-webhook-secret",
+];
+
 /// A sender's rules. Start from a built-in one, or describe your own with [`new`](Self::new).
 #[derive(Clone)]
 #[must_use]
@@ -41,13 +52,20 @@ pub struct Provider {
     pub(crate) timestamp: Option<Field>,
     pub(crate) time_format: TimeFormat,
     tolerance: Option<Duration>,
+    /// The sender is not known to sign its retries anew, so one may be as old as the retry window.
+    pub(crate) retries_keep_time: bool,
     pub(crate) id: Option<Field>,
+    /// A header that is joined to the id, because distinct deliveries share the id alone.
+    pub(crate) id_scope: Option<Field>,
+    /// Some kinds of delivery have no id, so its absence is no sign of a mistake.
+    id_is_optional: bool,
     pub(crate) event_type: Vec<Field>,
     pub(crate) data_path: String,
     pub(crate) kept_headers: Vec<String>,
     pub(crate) header_alias: Option<(String, String)>,
     pub(crate) body_limit: usize,
     pub(crate) retry_window: Duration,
+    deadline: Duration,
     pub(crate) drops_on_4xx: bool,
     pub(crate) needs_200: bool,
     pub(crate) handshake: fn(&Delivery) -> Option<Handshake>,
@@ -90,13 +108,17 @@ impl Provider {
             timestamp: None,
             time_format: TimeFormat::Seconds,
             tolerance: None,
+            retries_keep_time: false,
             id: None,
+            id_scope: None,
+            id_is_optional: false,
             event_type: Vec::new(),
             data_path: String::new(),
             kept_headers: Vec::new(),
             header_alias: None,
             body_limit: 2 << 20,
             retry_window: Duration::from_hours(24),
+            deadline: Duration::from_secs(10),
             drops_on_4xx: false,
             needs_200: false,
             handshake: |_| None,
@@ -110,6 +132,11 @@ impl Provider {
         &self.name
     }
 
+    /// How long the sender [waits](Self::waits_for) for a reply.
+    pub fn deadline(&self) -> Duration {
+        self.deadline
+    }
+
     /// Where the time of sending is. It must then be there, and within the tolerance.
     pub fn timestamp(mut self, field: Field, format: TimeFormat) -> Self {
         self.timestamp = Some(field);
@@ -120,13 +147,19 @@ impl Provider {
     /// How far the timestamp may be from our clock, either way. The default is 300 s.
     /// Zero demands the current second; it does not turn the check off.
     /// The provider must have a [`timestamp`](Self::timestamp) to check.
+    ///
+    /// Unless the sender signs each retry anew, this must cover its retries. Linear, Paddle and
+    /// Slack allow for that by default, and a tolerance that you set replaces their allowance.
     pub fn tolerance(mut self, tolerance: Duration) -> Self {
+        self.retries_keep_time = false;
         self.tolerance = Some(tolerance);
         self
     }
 
     /// Where the id is. It must be the same on each retry, and differ between events.
+    /// A receiver handles a delivery that lacks it, and logs and counts the lack.
     pub fn id(mut self, field: Field) -> Self {
+        (self.id_scope, self.id_is_optional) = (None, false);
         self.id = Some(field);
         self
     }
@@ -138,13 +171,15 @@ impl Provider {
     }
 
     /// The dotted path of the part of the body that a variant of an
-    /// [`OrUnknown`](crate::OrUnknown) enum holds. The default, `""`, is the whole body.
+    /// [`OrUnknown`](crate::OrUnknown) enum holds. The default, `""`, is the whole body, which
+    /// also stands in for an event that has nothing at the path.
     pub fn data_path(mut self, path: &str) -> Self {
         self.data_path = path.to_owned();
         self
     }
 
-    /// Adds headers for [`Delivery::header`] and the inbox to keep. Credentials are refused.
+    /// Adds headers for [`Delivery::header`] and the inbox to keep. Credentials are refused, and
+    /// so is the signature header, which for some senders holds the secret itself.
     pub fn keep_headers<'a>(mut self, names: impl IntoIterator<Item = &'a str>) -> Self {
         self.kept_headers.extend(names.into_iter().map(str::to_ascii_lowercase));
         self
@@ -166,6 +201,13 @@ impl Provider {
     /// The default is 24 hours.
     pub fn retry_window(mut self, window: Duration) -> Self {
         self.retry_window = window;
+        self
+    }
+
+    /// How long the sender waits for a reply. A receiver stops waiting for its stores before then.
+    /// The default is 10 s.
+    pub fn waits_for(mut self, deadline: Duration) -> Self {
+        self.deadline = deadline;
         self
     }
 
@@ -191,6 +233,18 @@ impl Provider {
         self.tolerance.unwrap_or(Duration::from_secs(300))
     }
 
+    /// How far in the past a timestamp may be.
+    pub(crate) fn max_age(&self) -> Duration {
+        let retries = if self.retries_keep_time { self.retry_window } else { Duration::ZERO };
+        self.allowed_skew().saturating_add(retries)
+    }
+
+    /// Where the id is, if every delivery should have one.
+    #[cfg_attr(not(feature = "receiver"), expect(dead_code))]
+    pub(crate) fn expected_id(&self) -> Option<&Field> {
+        self.id.as_ref().filter(|_| !self.id_is_optional)
+    }
+
     pub(crate) fn check(&self) -> Result<(), ConfigError> {
         let refuse =
             |why: &str| Err(ConfigError::Setting(format!("provider {}: {why}", self.name)));
@@ -202,14 +256,27 @@ impl Provider {
         {
             return refuse("a tolerance is set, but there is no timestamp to check it against");
         }
-        let fields = self.timestamp.iter().chain(&self.id).chain(&self.event_type);
-        let kept = self.kept_headers.iter().map(String::as_str);
-        for name in fields.filter_map(Field::header_name).chain(kept) {
-            if matches!(name, "authorization" | "proxy-authorization" | "cookie") {
-                return refuse(&format!("{name} holds credentials, which are never kept"));
-            }
+        match self.kept_credential() {
+            Some(name) => refuse(&format!("{name} holds credentials, which are never kept")),
+            None => Ok(()),
         }
-        Ok(())
+    }
+
+    /// A header that would reach logs or the inbox, and that lets its reader pass as the sender.
+    fn kept_credential(&self) -> Option<String> {
+        let families = self.header_families();
+        let is_signature = |name: &str| families.iter().any(|names| names.signature == name);
+        let found = families.iter().find_map(|names| {
+            let fields = names.timestamp.iter().chain(&names.id).chain(&names.event_type);
+            // An entry beside the signature, such as Stripe's `t=`, gives nothing away.
+            let read =
+                fields.filter_map(|field| Some((field.header_name()?, field.is_whole_header())));
+            let kept = names.kept.iter().map(|(_, sent_as)| (&**sent_as, true));
+            read.chain(kept).find(|&(name, is_whole)| {
+                CREDENTIAL_HEADERS.contains(&name) || (is_whole && is_signature(name))
+            })
+        });
+        found.map(|(name, _)| name.to_owned())
     }
 
     pub(crate) fn header_families(&self) -> Vec<HeaderNames> {

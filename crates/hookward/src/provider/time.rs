@@ -22,7 +22,8 @@ impl TimeFormat {
         self,
         text: &str,
         now: SystemTime,
-        tolerance: Duration,
+        max_age: Duration,
+        max_lead: Duration,
     ) -> Result<(), VerifyError> {
         if self == Self::Unchecked {
             return Ok(());
@@ -30,7 +31,7 @@ impl TimeFormat {
         let sent = self.seconds(text).ok_or(VerifyError::MalformedTimestamp)?;
         let now = now.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
         let skew = Duration::from_secs(sent.abs_diff(now));
-        if skew <= tolerance {
+        if skew <= if sent < now { max_age } else { max_lead } {
             Ok(())
         } else if sent < now {
             Err(VerifyError::Stale(skew))

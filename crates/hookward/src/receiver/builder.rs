@@ -15,6 +15,8 @@ use crate::{
 };
 
 const DEFAULT_REMEMBERED_IDS: u64 = 100_000;
+/// Time to commit a 25 MB body on a slow disk.
+const LONGEST_DEFAULT_STORE_TIMEOUT: Duration = Duration::from_secs(8);
 const LONGEST_TIMEOUT: Duration = Duration::from_hours(24);
 
 /// The settings of a [`Receiver`]. The tolerance and body limit are the [`Provider`]'s.
@@ -27,6 +29,8 @@ pub struct ReceiverBuilder {
     clock: Clock,
     handler_timeout: Duration,
     body_timeout: Duration,
+    store_timeout: Duration,
+    rotating: bool,
     max_handlers: u32,
     buffer_limit: Option<usize>,
 }
@@ -34,6 +38,9 @@ pub struct ReceiverBuilder {
 impl ReceiverBuilder {
     pub(super) fn new(provider: Provider) -> Self {
         Self {
+            // The rest of the deadline is for the network, so that the sender hears the 503.
+            store_timeout: (provider.deadline() / 5 * 4).min(LONGEST_DEFAULT_STORE_TIMEOUT),
+            rotating: false,
             provider,
             secrets: Vec::new(),
             lookup: None,
@@ -59,8 +66,8 @@ impl ReceiverBuilder {
 
     /// Finds the secrets for each request, to serve many tenants or to change secrets while running.
     ///
-    /// `None` is an unknown tenant and gets 401. An error, or no answer in 3 s, gets 503.
-    /// Anyone can cause a lookup, so keep it cheap.
+    /// `None` is an unknown tenant and gets 401. An error, or no answer within the
+    /// [`store_timeout`](Self::store_timeout), gets 503. Anyone can cause a lookup, so keep it cheap.
     ///
     /// ```
     /// # use hookward::{BoxError, Provider, Receiver, Secret, Tenant};
@@ -84,6 +91,16 @@ impl ReceiverBuilder {
         F: Future<Output = Result<Option<Tenant>, BoxError>> + Send + 'static,
     {
         self.lookup = Some(Box::new(move |head| Box::pin(lookup(head))));
+        self
+    }
+
+    /// While this is on, a signature that matches no secret gets 503 in place of 401, so that
+    /// its sender tries again. It still reaches no handler.
+    ///
+    /// Turn it on before you rotate a secret that the provider shows only once it is in use, as
+    /// Davi does. A lookup can do the same for one tenant, with [`Tenant::rotating`].
+    pub fn rotating(mut self, under_way: bool) -> Self {
+        self.rotating = under_way;
         self
     }
 
@@ -114,6 +131,14 @@ impl ReceiverBuilder {
         self
     }
 
+    /// How long a secret lookup, a call to the dedupe store or the inbox's commit may take before
+    /// the sender gets 503. The default is four fifths of the provider's
+    /// [deadline](Provider::deadline), and at most 8 s.
+    pub fn store_timeout(mut self, timeout: Duration) -> Self {
+        self.store_timeout = timeout;
+        self
+    }
+
     /// How many handlers may run at once. Further deliveries get 503. The default is 1,024.
     pub fn max_handlers(mut self, count: u32) -> Self {
         self.max_handlers = count;
@@ -131,12 +156,12 @@ impl ReceiverBuilder {
     pub fn build(self) -> Result<Receiver, ConfigError> {
         let refuse = |why: &str| Err(ConfigError::Setting(why.to_owned()));
         let body_limit = self.provider.body_limit;
-        if [self.handler_timeout, self.body_timeout]
+        if [self.handler_timeout, self.body_timeout, self.store_timeout]
             .iter()
             .any(|timeout| timeout.is_zero() || *timeout > LONGEST_TIMEOUT)
         {
             return refuse(
-                "handler_timeout and body_timeout must be above zero and at most 24 hours",
+                "handler_timeout, body_timeout and store_timeout must be above zero and at most 24 hours",
             );
         }
         if self.max_handlers == 0 || body_limit == 0 {
@@ -152,7 +177,7 @@ impl ReceiverBuilder {
         let mut rules = Rules::new(self.provider)?;
         rules.clock = self.clock;
         let secrets = match self.lookup {
-            None => Secrets::Fixed(rules.keys(None, self.secrets)?),
+            None => Secrets::Fixed(rules.keys(self.secrets)?),
             Some(lookup) if self.secrets.is_empty() => Secrets::Lookup(lookup),
             Some(_) => return refuse("give secrets or a secret lookup, not both"),
         };
@@ -168,6 +193,8 @@ impl ReceiverBuilder {
             budget: Budget::new(self.buffer_limit, body_limit),
             running: Running::new(self.max_handlers),
             handler_timeout: self.handler_timeout,
+            store_timeout: self.store_timeout,
+            rotating: self.rotating,
             rules,
             secrets,
             store,

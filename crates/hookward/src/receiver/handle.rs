@@ -8,12 +8,12 @@ use crate::{
     Delivery,
     adapter::{Reply, Response},
     dedupe::{Claim, Key, Token},
-    guard::{Interrupted, call_store, guarded},
+    guard::{Interrupted, call_within, guarded},
     telemetry::metric,
 };
 
-/// Covers the time to record an outcome, so that two attempts never overlap.
-const LEASE_MARGIN: Duration = Duration::from_secs(10);
+/// With the store timeout, covers the time to record an outcome, so that two attempts never overlap.
+const LEASE_MARGIN: Duration = Duration::from_secs(2);
 
 /// A delivery that no other attempt is handling or has handled.
 #[derive(Debug)]
@@ -34,9 +34,8 @@ impl<'a> Verified<'a> {
         };
         let (key, token) =
             (Key::new(&shared.endpoint, self.delivery.tenant(), id), Token::random());
-        match call_store(shared.store.claim_key(key, token, shared.handler_timeout + LEASE_MARGIN))
-            .await
-        {
+        let lease = shared.handler_timeout + shared.store_timeout + LEASE_MARGIN;
+        match call_within(shared.store_timeout, shared.store.claim_key(key, token, lease)).await {
             Ok(Claim::Won) => Ok(Claimed { verified: self, claim: Some((key, token)), start }),
             Ok(Claim::Done) => Err(self.succeeded(Outcome::Duplicate)),
             Ok(Claim::InFlight) => Err(self.failed(Outcome::InFlight.because(
@@ -45,7 +44,9 @@ impl<'a> Verified<'a> {
             Err(error) => {
                 // The claim may land all the same, and would then block retries for a whole lease.
                 let Receiver(shared) = self.receiver.clone();
-                tokio::spawn(async move { call_store(shared.store.release_key(key, token)).await });
+                tokio::spawn(async move {
+                    call_within(shared.store_timeout, shared.store.release_key(key, token)).await
+                });
                 Err(self.failed(
                     Outcome::StoreFailed.because(format!("the dedupe store failed: {error}")),
                 ))
@@ -88,7 +89,7 @@ impl Claimed<'_> {
                 (receiver.0.store.release_key(key, token), "retries get 503 until the lease ends")
             }
         };
-        if let Err(error) = call_store(call).await {
+        if let Err(error) = call_within(receiver.0.store_timeout, call).await {
             let cause = format!("the dedupe store did not record the outcome, so {risk}: {error}");
             receiver.0.reporter.warn(span, Some(delivery), Outcome::StoreFailed.because(cause));
         }

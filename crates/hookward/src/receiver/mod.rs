@@ -17,7 +17,7 @@ pub use verify::Verified;
 use crate::{
     BoxError, Provider,
     dedupe::{AnyStore, Key},
-    guard::call_store,
+    guard::call_within,
     verifier::{Keys, Rules},
 };
 
@@ -40,6 +40,8 @@ struct Shared {
     store: Box<dyn AnyStore>,
     endpoint: String,
     handler_timeout: Duration,
+    store_timeout: Duration,
+    rotating: bool,
     bodies: body::Bodies,
     budget: budget::Budget,
     running: running::Running,
@@ -59,12 +61,12 @@ impl Receiver {
 
     /// Lets an id that an inline handler completed be handled again when it is redelivered.
     pub async fn forget(&self, id: &str) -> Result<(), BoxError> {
-        call_store(self.0.store.forget_key(Key::new(&self.0.endpoint, None, id))).await
+        self.forget_key(Key::new(&self.0.endpoint, None, id)).await
     }
 
     /// Like [`forget`](Self::forget), for a tenant's id.
     pub async fn forget_for_tenant(&self, tenant: &str, id: &str) -> Result<(), BoxError> {
-        call_store(self.0.store.forget_key(Key::new(&self.0.endpoint, Some(tenant), id))).await
+        self.forget_key(Key::new(&self.0.endpoint, Some(tenant), id)).await
     }
 
     /// Answers 503 from now on, and waits until every running handler has its outcome recorded.
@@ -73,6 +75,10 @@ impl Receiver {
     /// for a handler whose sender has hung up.
     pub async fn shutdown(&self) {
         self.0.running.close().await;
+    }
+
+    async fn forget_key(&self, key: Key) -> Result<(), BoxError> {
+        call_within(self.0.store_timeout, self.0.store.forget_key(key)).await
     }
 }
 

@@ -5,8 +5,9 @@ use std::borrow::Cow;
 use tracing::Span;
 
 use crate::{
-    Delivery, VerifyError,
+    ConfigError, Delivery, VerifyError,
     adapter::Reply,
+    provider::Field,
     telemetry::{LogLimit, metric},
 };
 
@@ -19,6 +20,7 @@ pub(crate) enum Outcome {
     Handshake,
     Unsigned,
     BadSignature,
+    Rotating,
     BadTimestamp,
     UnknownTenant,
     TooLarge,
@@ -40,11 +42,19 @@ const OUTCOMES: usize = Outcome::HandlerPanicked as usize + 1;
 pub(crate) struct Failure {
     outcome: Outcome,
     cause: Cow<'static, str>,
+    /// The tenant of a request that failed before it became a delivery.
+    tenant: Option<Box<str>>,
+}
+
+impl Failure {
+    pub(super) fn for_tenant(self, tenant: Option<&str>) -> Self {
+        Self { tenant: tenant.map(Box::from), ..self }
+    }
 }
 
 impl Outcome {
     pub(crate) fn because(self, cause: impl Into<Cow<'static, str>>) -> Failure {
-        Failure { outcome: self, cause: cause.into() }
+        Failure { outcome: self, cause: cause.into(), tenant: None }
     }
 
     /// Its name in logs and metrics, and its status. Nothing that may succeed later gets a 4xx.
@@ -57,6 +67,7 @@ impl Outcome {
             Self::Handshake => ("handshake", 200),
             Self::Unsigned => ("unsigned", 401),
             Self::BadSignature => ("bad_signature", 401),
+            Self::Rotating => ("rotating", 503),
             Self::BadTimestamp => ("bad_timestamp", 401),
             Self::UnknownTenant => ("unknown_tenant", 401),
             Self::TooLarge => ("too_large", 413),
@@ -91,11 +102,18 @@ pub(super) struct Reporter {
     provider: String,
     /// One each, so that a flood of forgeries cannot hide a failing store.
     log_limits: [LogLimit; OUTCOMES],
+    skipped_secrets: LogLimit,
+    missing_ids: LogLimit,
 }
 
 impl Reporter {
     pub(super) fn new(provider: &str) -> Self {
-        Self { provider: provider.to_owned(), log_limits: Default::default() }
+        Self {
+            provider: provider.to_owned(),
+            log_limits: Default::default(),
+            skipped_secrets: LogLimit::new(),
+            missing_ids: LogLimit::new(),
+        }
     }
 
     pub(super) fn span(&self) -> Span {
@@ -122,6 +140,25 @@ impl Reporter {
         metric!(counter, "hookward_secret_matches_total", "provider" => self.provider, "secret" => delivery.secret_name(); increment(1));
     }
 
+    pub(super) fn skipped_secret(&self, span: &Span, tenant: Option<&str>, error: &ConfigError) {
+        if let Some(suppressed) = self.skipped_secrets.admit() {
+            let suppressed = (suppressed > 0).then_some(suppressed);
+            let cause = error.to_string().replace(char::is_control, " ");
+            tracing::warn!(parent: span, provider = self.provider, tenant, suppressed, "the secret lookup gave an unusable secret: {cause}");
+        }
+    }
+
+    pub(super) fn missing_id(&self, span: &Span, delivery: &Delivery, field: &Field) {
+        metric!(counter, "hookward_missing_ids_total", "provider" => self.provider; increment(1));
+        if let Some(suppressed) = self.missing_ids.admit() {
+            let (tenant, suppressed) = (delivery.tenant(), (suppressed > 0).then_some(suppressed));
+            tracing::warn!(
+                parent: span, provider = self.provider, tenant, suppressed,
+                "the delivery has no id, so its repeats will be handled too; check that the id is in {field}"
+            );
+        }
+    }
+
     pub(super) fn succeeded(&self, span: &Span, outcome: Outcome) -> Reply {
         let (name, status) = self.record(span, outcome);
         tracing::debug!(parent: span, "webhook {name}");
@@ -144,9 +181,10 @@ impl Reporter {
         if let Some(suppressed) = self.log_limits[failure.outcome as usize].admit() {
             let (id, (outcome, _)) = (delivery.and_then(Delivery::id), failure.outcome.row());
             let suppressed = (suppressed > 0).then_some(suppressed);
+            let tenant = delivery.and_then(Delivery::tenant).or(failure.tenant.as_deref());
             // An error from a store or a lookup may quote the request.
             let cause = failure.cause.replace(char::is_control, " ");
-            tracing::warn!(parent: span, provider = self.provider, id, outcome, suppressed, "{cause}");
+            tracing::warn!(parent: span, provider = self.provider, tenant, id, outcome, suppressed, "{cause}");
         }
     }
 

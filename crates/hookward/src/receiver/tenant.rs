@@ -3,15 +3,14 @@ use std::{
     pin::{Pin, pin},
 };
 
+use tracing::Span;
+
 use super::{
+    Shared,
     budget::Charge,
     outcome::{Failure, Outcome},
 };
-use crate::{
-    BoxError, Head, Secret,
-    guard::call_store,
-    verifier::{Keys, Rules},
-};
+use crate::{BoxError, ConfigError, Head, Secret, SecretError, guard::call_within, verifier::Keys};
 
 pub(super) type Lookup = Box<
     dyn Fn(&Head<'_>) -> Pin<Box<dyn Future<Output = Result<Option<Tenant>, BoxError>> + Send>>
@@ -24,10 +23,11 @@ pub(super) type Lookup = Box<
 pub struct Tenant {
     name: Option<String>,
     secrets: Vec<Secret>,
+    rotating: bool,
 }
 
 impl Tenant {
-    /// A tenant and its current secrets.
+    /// A tenant and its current secrets. One that is unusable is logged, and the others still work.
     ///
     /// Ids are scoped to `name`, so give the one spelling that your records have. If your lookup
     /// ignores letter case, the request's own spelling would let a replay pass as new.
@@ -38,21 +38,38 @@ impl Tenant {
     /// The current secrets of a receiver that has no tenants. Its ids are the same as with fixed
     /// secrets, so moving from those to a lookup forgets none.
     pub fn sole(secrets: impl IntoIterator<Item = Secret>) -> Self {
-        Self { name: None, secrets: secrets.into_iter().collect() }
+        Self { name: None, secrets: secrets.into_iter().collect(), rotating: false }
     }
+
+    /// Like [`ReceiverBuilder::rotating`](crate::ReceiverBuilder::rotating), for this tenant alone.
+    #[must_use]
+    pub fn rotating(mut self, under_way: bool) -> Self {
+        self.rotating = under_way;
+        self
+    }
+}
+
+/// A tenant's usable secrets.
+pub(super) struct TenantKeys {
+    pub(super) name: Option<String>,
+    pub(super) keys: Keys,
+    pub(super) rotating: bool,
+    /// Whether a secret was skipped that, once corrected, may be the one that the sender uses.
+    pub(super) incomplete: bool,
 }
 
 pub(super) async fn find_keys(
     lookup: &Lookup,
-    rules: &Rules,
+    shared: &Shared,
+    span: &Span,
     head: &Head<'_>,
     charge: &mut Charge<'_>,
-) -> Result<Keys, Failure> {
+) -> Result<Box<TenantKeys>, Failure> {
     let unavailable = |cause: BoxError| {
         Outcome::LookupFailed.because(format!("the secret lookup failed: {cause}"))
     };
     // Called inside the guard, so that a panic before its first await is caught too.
-    let mut finding = pin!(call_store(async { lookup(head).await }));
+    let mut finding = pin!(call_within(shared.store_timeout, async { lookup(head).await }));
     let found = poll_fn(|cx| {
         let poll = finding.as_mut().poll(cx).map_err(unavailable);
         if poll.is_pending() {
@@ -61,12 +78,25 @@ pub(super) async fn find_keys(
         poll
     })
     .await?;
-    let Tenant { name, secrets } = found.ok_or_else(|| {
+    let Tenant { name, secrets, rotating } = found.ok_or_else(|| {
         Outcome::UnknownTenant.because(
             "the secret lookup knows no such tenant; check the URL that the provider calls",
         )
     })?;
-    rules.keys(name.as_deref(), secrets).map_err(|error| {
-        unavailable(format!("tenant {:?}: {error}", name.unwrap_or_default()).into())
-    })
+    let tenant = name.as_deref();
+    span.record("tenant", tenant);
+    let (mut keys, mut incomplete) = (Keys::default(), false);
+    for (index, secret) in secrets.iter().enumerate() {
+        if let Err(error) = keys.add(&shared.rules.provider, tenant, index, secret) {
+            shared.reporter.skipped_secret(span, tenant, &error);
+            incomplete |= !matches!(
+                error,
+                ConfigError::Secret { cause: SecretError::Empty | SecretError::Unset, .. }
+            );
+        }
+    }
+    if keys.is_empty() {
+        return Err(unavailable("it gave no usable secret".into()).for_tenant(tenant));
+    }
+    Ok(Box::new(TenantKeys { name, keys, rotating, incomplete }))
 }

@@ -10,9 +10,9 @@ use super::{
     Receiver, Secrets, Shared,
     outcome::{Failure, Outcome},
     running::Slot,
-    tenant::find_keys,
+    tenant::{TenantKeys, find_keys},
 };
-use crate::{BoxError, Delivery, Head, adapter::Reply};
+use crate::{BoxError, Delivery, Head, VerifyError, adapter::Reply};
 
 /// An authentic delivery that has a place among the receiver's running handlers.
 #[must_use]
@@ -34,27 +34,37 @@ impl<'a> Verified<'a> {
         let shared = &*receiver.0;
         let Shared { rules, bodies, reporter, .. } = shared;
         let span = reporter.span();
+        let mut tenant = None;
         let verifying = async {
             let screened = rules.screen(&head)?;
             let declared = bodies.screen(&head)?;
             let mut charge = shared.budget.charge(&head);
-            let found;
             let keys = match &shared.secrets {
                 Secrets::Fixed(keys) => keys,
                 Secrets::Lookup(lookup) => {
-                    found = Box::pin(find_keys(lookup, rules, &head, &mut charge)).await?;
-                    &found
+                    let finding = Box::pin(find_keys(lookup, shared, &span, &head, &mut charge));
+                    &tenant.insert(finding.await?).keys
                 }
             };
             let body = bodies.read(declared, &mut charge, next_chunk).await?;
-            Ok::<_, Failure>(rules.verify(keys, &head, &screened, body)?)
+            let verdict = rules.verify(keys, &head, &screened, body);
+            verdict.map_err(|error| refusal(error, shared, tenant.as_deref()))
         };
-        let delivery = verifying.await.map_err(|failure| reporter.failed(&span, None, failure))?;
+        let delivery = verifying.await.map_err(|failure| {
+            let failure = match &tenant {
+                Some(tenant) => failure.for_tenant(tenant.name.as_deref()),
+                None => failure,
+            };
+            reporter.failed(&span, None, failure)
+        })?;
         reporter.verified(&span, &delivery);
 
         if let Some(handshake) = (rules.provider.handshake)(&delivery) {
             reporter.succeeded(&span, Outcome::Handshake);
             return Err(handshake.into());
+        }
+        if let (None, Some(field)) = (delivery.id(), rules.provider.expected_id()) {
+            reporter.missing_id(&span, &delivery, field);
         }
         let slot = shared
             .running
@@ -66,7 +76,8 @@ impl<'a> Verified<'a> {
     /// Commits the delivery to an inbox, whose unique key drops repeats.
     #[cfg(feature = "inbox")]
     pub async fn store<S: crate::inbox::InboxStore>(self, inbox: &crate::inbox::Inbox<S>) -> Reply {
-        match inbox.store(&self.delivery).await {
+        let storing = inbox.store(&self.delivery);
+        match crate::guard::call_within(self.receiver.0.store_timeout, storing).await {
             Ok(()) => self.succeeded(Outcome::Stored),
             Err(error) => self.failed(
                 Outcome::StoreFailed
@@ -81,6 +92,25 @@ impl<'a> Verified<'a> {
 
     pub(super) fn failed(&self, failure: Failure) -> Reply {
         self.receiver.0.reporter.failed(&self.span, Some(&self.delivery), failure)
+    }
+}
+
+/// A mismatch is final, unless the sender may be using a secret that we are about to get.
+fn refusal(error: VerifyError, shared: &Shared, tenant: Option<&TenantKeys>) -> Failure {
+    match error {
+        VerifyError::Mismatch
+            if shared.rotating || tenant.is_some_and(|tenant| tenant.rotating) =>
+        {
+            Outcome::Rotating.because(
+                "no signature matches during a rotation; add the new secret, and a retry will pass",
+            )
+        }
+        VerifyError::Mismatch if tenant.is_some_and(|tenant| tenant.incomplete) => {
+            Outcome::LookupFailed.because(
+                "no signature matches, and a secret is unusable; correct it, and a retry may pass",
+            )
+        }
+        error => error.into(),
     }
 }
 

@@ -48,9 +48,9 @@ impl<'a> Draft<'a> {
         self
     }
 
-    /// Dates it an hour before the provider's tolerance begins.
+    /// Dates it an hour before the oldest time that the provider accepts.
     pub fn stale(self) -> Self {
-        let age = self.sender.provider.allowed_skew() + Duration::from_hours(1);
+        let age = self.sender.provider.max_age() + Duration::from_hours(1);
         self.at(SystemTime::now() - age)
     }
 
@@ -191,13 +191,12 @@ impl SignedRequest {
             }
             Place::Body(path) => {
                 let Ok(mut json) = serde_json::from_slice::<Value>(&self.body) else { return };
-                let slot = path.split('.').try_fold(&mut json, |parent, key| {
-                    Some(
-                        parent
-                            .as_object_mut()?
-                            .entry(key)
-                            .or_insert_with(|| Value::Object(Default::default())),
-                    )
+                let slot = path.split('.').try_fold(&mut json, |parent, key| match parent {
+                    Value::Array(items) => items.get_mut(key.parse::<usize>().ok()?),
+                    Value::Object(fields) => {
+                        Some(fields.entry(key).or_insert_with(|| Value::Object(Default::default())))
+                    }
+                    _ => None,
                 });
                 if let Some(slot) = slot {
                     *slot = value;
