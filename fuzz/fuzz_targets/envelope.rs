@@ -39,17 +39,18 @@ libfuzzer_sys::fuzz_target!(|body: &[u8]| {
             (is_plain, delivery.provider(), json["type"].as_str())
         {
             assert_eq!(delivery.event_type(), Some(event_type));
+            let expected = json.get("data").unwrap_or(&json);
             let is_known =
                 ["render.succeeded", "render.failed", "webhook.ping"].contains(&event_type);
             assert_eq!(matches!(event, Ok(Event::Unknown(_))), !is_known);
             match (event_type, own) {
-                ("a", Ok(OrUnknown::Known(Own::Any(data)))) => assert_eq!(data, json["data"]),
+                ("a", Ok(OrUnknown::Known(Own::Any(data)))) => assert_eq!(&data, expected),
                 ("b", Ok(OrUnknown::Known(Own::Fields { .. })) | Err(_))
                 | ("c", Ok(OrUnknown::Known(Own::Unit))) => {}
                 (other, Ok(OrUnknown::Unknown(unknown))) if !["a", "b", "c"].contains(&other) => {
                     assert_eq!(
-                        serde_json::from_str::<Value>(unknown.data.get()).unwrap(),
-                        json["data"]
+                        &serde_json::from_str::<Value>(unknown.data.get()).unwrap(),
+                        expected
                     );
                 }
                 _ => panic!("the wrong outcome for {event_type:?}"),

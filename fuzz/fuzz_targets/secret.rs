@@ -9,6 +9,8 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         Provider::openai(),
         Provider::polar(),
         Provider::davi(),
+        Provider::stripe(),
+        Provider::slack(),
         Provider::discord_events(),
     ] {
         let verifier = Verifier::new(provider.clone(), [Secret::new(text)]);

@@ -22,12 +22,12 @@ libfuzzer_sys::fuzz_target!(|input: (u32, u64, &str)| {
         let provider = Provider::new("fuzz", "signature", Hmac::sha256("{timestamp}.{body}"))
             .timestamp(Field::header("time"), format)
             .tolerance(Duration::from_secs(tolerance));
-        let signed = Sender::new(provider.clone(), Secret::new("key"))
+        let signed = Sender::new(provider.clone(), Secret::from_bytes("key"))
             .unwrap()
             .request("")
             .header("time", text)
             .sign();
-        let verifier = Verifier::new(provider, [Secret::new("key")]).unwrap();
+        let verifier = Verifier::new(provider, [Secret::from_bytes("key")]).unwrap();
         let verifier = verifier.clock(move || UNIX_EPOCH + Duration::from_secs(now.into()));
         if verifier.verify(&signed.headers, "").is_ok() {
             assert!(seconds.unwrap().abs_diff(now.into()) <= tolerance.into());

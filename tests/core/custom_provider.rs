@@ -41,14 +41,14 @@ fn an_hmac_provider_takes_a_few_lines() {
 fn other_hashes_and_derivations_sign_and_verify() {
     let reversed = KeyFormat::Custom(|text| Ok(text.bytes().rev().collect()));
     for (scheme, hex_digits) in [(Hmac::sha512("{body}"), 128), (Hmac::sha1("{body}"), 40)] {
-        let signed = Sender::new(Provider::new("acme", "sig", scheme.clone()), Secret::new("cba"))
+        let signed = Sender::new(Provider::new("acme", "sig", scheme.clone()), Secret::new("tac"))
             .unwrap()
             .request("{}")
             .sign();
         assert_eq!(signed.header("sig").unwrap().len(), hex_digits);
         let verifier = Verifier::new(
             Provider::new("acme", "sig", scheme.key_format(reversed)),
-            [Secret::new("abc")],
+            [Secret::new("cat")],
         )
         .unwrap();
         assert!(verifier.verify(&signed.headers, signed.body).is_ok());

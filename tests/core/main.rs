@@ -7,6 +7,7 @@ mod logging;
 mod memory_store;
 mod properties;
 mod providers;
+mod secret_forms;
 mod secrets;
 mod settings;
 mod signatures;

@@ -39,8 +39,8 @@ impl Vector {
 
     fn verify(&self) -> Delivery {
         let now = at(self.now.unwrap_or(0));
-        let verifier =
-            Verifier::new(self.provider(), [Secret::new(&self.secret)]).unwrap().clock(move || now);
+        let secret = Secret::new(&self.secret).danger_allow_any_text();
+        let verifier = Verifier::new(self.provider(), [secret]).unwrap().clock(move || now);
         let headers = Vec::from_iter(&self.headers);
         assert!(
             verifier.verify(&headers, format!("{} ", self.body)).is_err(),

@@ -51,7 +51,7 @@ fn text_is_trimmed_and_bytes_are_exact() {
     let verifier = Verifier::new(Provider::davi(), [Secret::new(" it's one secret\r\n")]).unwrap();
     assert!(verifier.verify(&signed.headers, signed.body).is_ok());
 
-    for text in ["VALID_SECRET", "$OTHER", "$my_SECRET", "'half quoted"] {
+    for text in ["VALID_SECRET", "$OTHER", "$acme_SECRET", "'half quoted"] {
         assert!(Verifier::new(Provider::davi(), [Secret::new(text)]).is_ok(), "{text}");
     }
     assert!(has_key(Provider::doquill(), Secret::from_bytes(" key\n"), b" key\n"));

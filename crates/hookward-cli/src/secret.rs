@@ -4,7 +4,10 @@ use std::{env, path::PathBuf};
 
 use anyhow::{Context, Result};
 use clap::Args;
-use hookward::{Secret, testing::generate_secret};
+use hookward::{
+    ConfigError, Provider, Secret, SecretError, Verifier,
+    testing::{Sender, generate_secret},
+};
 use serde_json::json;
 
 use crate::{input, output, provider::ProviderOption};
@@ -40,6 +43,33 @@ impl SecretOption {
         };
         Ok(LoadedSecret { secret: Secret::new(&text).named(name), text: text.trim().to_owned() })
     }
+}
+
+impl LoadedSecret {
+    /// Signs with any secret that gives a key, because vendors' examples use samples.
+    pub(crate) fn sender(&self, rules: Provider) -> Result<Sender> {
+        let objection = objection(&rules, &self.secret);
+        match (Sender::new(rules, self.secret.clone()), objection) {
+            (Ok(sender), objection) => {
+                objection.iter().for_each(warn);
+                Ok(sender)
+            }
+            (Err(error), objection) => Err(objection.unwrap_or(error).into()),
+        }
+    }
+}
+
+/// Why a receiver would refuse the secret, if so.
+pub(crate) fn objection(rules: &Provider, secret: &Secret) -> Option<ConfigError> {
+    match Verifier::new(rules.clone(), [secret.clone()]).err()? {
+        // That is the right key to sign with.
+        ConfigError::Secret { cause: SecretError::PrivateKey, .. } => None,
+        error => Some(error),
+    }
+}
+
+pub(crate) fn warn(objection: &ConfigError) {
+    output::note(&format!("warning: a receiver would not start, because {objection}"));
 }
 
 #[derive(Args)]

@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use hookward::{Provider, testing::Sender};
+use hookward::Provider;
 use http::Uri;
 use serde_json::json;
 
@@ -65,7 +65,7 @@ pub(crate) struct Send {
 impl Send {
     pub(crate) fn run(self, json: bool) -> Result<bool> {
         let provider = self.target.provider.name;
-        let sender = Sender::new(self.target.rules()?, self.target.secret.load()?.secret)?;
+        let sender = self.target.secret.load()?.sender(self.target.rules()?)?;
         let draft = match (&self.file, self.sample) {
             (Some(file), _) => sender.request(input::body(file)?),
             (None, Some(sample)) => sender.request(sample.body()),

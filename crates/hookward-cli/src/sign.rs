@@ -4,7 +4,7 @@ use std::{path::PathBuf, time::SystemTime};
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use hookward::testing::{Draft, Sender, SignedRequest};
+use hookward::testing::{Draft, SignedRequest};
 use http::Uri;
 use serde_json::{Value, json};
 
@@ -62,7 +62,7 @@ impl Details {
 impl Sign {
     pub(crate) fn run(mut self, json: bool) -> Result<()> {
         let (provider, url) = (self.provider.name, self.url.map(|url| url.to_string()));
-        let sender = Sender::new(provider.rules(url.as_deref())?, self.secret.load()?.secret)?;
+        let sender = self.secret.load()?.sender(provider.rules(url.as_deref())?)?;
         let body = input::body(&self.file)?;
         ensure!(
             provider != Name::Linear || has_linear_time(&body),

@@ -42,8 +42,16 @@ pub enum SecretError {
     Quoted,
     #[error("holds a line break or control character; give one secret, on one line")]
     SeveralLines,
-    #[error("is a placeholder; copy the real secret from the provider")]
+    #[error("is a placeholder or a sample, which anyone could sign with; use the real secret")]
     Placeholder,
+    #[error("is {0}; copy the webhook's signing secret instead")]
+    WrongKind(&'static str),
+    #[error("starts with a variable's name; give only the value")]
+    Assignment,
+    #[error("ends with a comment; remove it, from the # on")]
+    Comment,
+    #[error("holds several secrets; give each on its own")]
+    Several,
     #[error("is not {0}; copy it again from the provider")]
     Encoding(&'static str),
     #[error("decodes to under 16 bytes, so it is cut short or a placeholder")]

@@ -7,7 +7,7 @@
 //! ```
 //! use hookward::{Provider, Secret, Verifier};
 //!
-//! let verifier = Verifier::new(Provider::davi(), [Secret::new("my signing secret")])?;
+//! let verifier = Verifier::new(Provider::davi(), [Secret::new("q8Vn2xLr5TzKd0Wc7HbYs3Jm")])?;
 //! let headers = [("x-webhook-signature", format!("sha256={}", "0".repeat(64)))];
 //! assert!(verifier.verify(&headers, "{}").is_err());
 //! # Ok::<(), hookward::ConfigError>(())

@@ -225,7 +225,10 @@ impl Keys {
         secret: &Secret,
     ) -> Result<(), ConfigError> {
         let name = secret.name_at(index);
-        let key = match secret.material().and_then(|material| provider.scheme.key(material)) {
+        let key = match secret
+            .checked_material(provider)
+            .and_then(|material| provider.scheme.key(material))
+        {
             Ok(key) => key,
             Err(cause) => return Err(ConfigError::Secret { name, cause }),
         };

@@ -55,7 +55,7 @@ impl Senders {
         if secret.text.contains("whsk_") {
             other = other.replace("whsec_", "whsk_");
         }
-        let genuine = Sender::new(rules.clone(), secret.secret)?;
+        let genuine = secret.sender(rules.clone())?;
         Ok(Self { provider, genuine, stranger: Sender::new(rules, Secret::new(other))? })
     }
 

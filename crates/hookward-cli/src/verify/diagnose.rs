@@ -6,11 +6,11 @@ use anyhow::Result;
 use axum::body::Bytes;
 use base64::{Engine, engine::general_purpose::STANDARD_PAD_INDIFFERENT as BASE64};
 use clap::ValueEnum;
-use hookward::{Delivery, Head, Provider, Secret, Verifier, VerifyError};
+use hookward::{ConfigError, Delivery, Head, Provider, Secret, SecretError, Verifier, VerifyError};
 use sha2::{Digest, Sha256};
 
 use super::{Cause, Verdict, body};
-use crate::{input::Header, provider::Name};
+use crate::{input::Header, provider::Name, secret};
 
 /// A request, and all that decides whether it verifies.
 #[derive(Clone)]
@@ -33,6 +33,7 @@ impl<'a> Capture<'a> {
     pub(crate) fn judge(&self, secret_text: &str) -> Result<Verdict> {
         // A missing URL is a wrong call. An unusable secret is not yet: it may suit another provider.
         let rules = self.provider.rules(self.url.as_deref())?;
+        let objection = secret::objection(&rules, &self.secret);
         let refusal = match self.verify_with(rules) {
             Ok(Ok(delivery)) => return Ok(Verdict::Valid(delivery)),
             Ok(Err(refusal)) => Ok(refusal),
@@ -54,29 +55,30 @@ impl<'a> Capture<'a> {
             Ok(Err(mismatch)) => Ok(mismatch),
             _ => refusal,
         };
-        Ok(match found {
-            Some((mut causes, guess)) => {
+        match (found, refusal, objection) {
+            (Some((mut causes, guess)), refusal, _) => {
                 causes.extend(guess.clock_mistake());
                 let error =
                     refusal.map_or_else(|error| error.to_string(), |error| error.to_string());
-                // The cause takes the place of the error's general advice.
-                let error = error.split(';').next().unwrap_or_default().to_owned();
-                Verdict::Invalid { error, causes, hint: None }
+                Ok(explained(&error, causes))
             }
-            None => {
-                let refusal = refusal?;
-                Verdict::Invalid {
-                    error: refusal.to_string(),
-                    causes: Vec::new(),
-                    hint: self.hint(&refusal),
-                }
+            (None, Ok(refusal @ VerifyError::Mismatch), Some(objection))
+                if !is_sample(&objection) =>
+            {
+                let cause = Cause::new("wrong-secret", objection.to_string());
+                Ok(explained(&refusal.to_string(), vec![cause]))
             }
-        })
+            (None, Ok(refusal), _) => {
+                let hint = self.hint(&refusal);
+                Ok(Verdict::Invalid { error: refusal.to_string(), causes: Vec::new(), hint })
+            }
+            (None, Err(error), objection) => Err(objection.map_or(error, Into::into)),
+        }
     }
 
     fn verify_with(&self, rules: Provider) -> Attempt {
-        let now = self.now;
-        let verifier = Verifier::new(rules, [self.secret.clone()])?.clock(move || now);
+        let (now, secret) = (self.now, self.secret.clone().danger_allow_any_text());
+        let verifier = Verifier::new(rules, [secret])?.clock(move || now);
         Ok(verifier.verify(self.headers, self.body.clone()))
     }
 
@@ -192,6 +194,17 @@ impl<'a> Capture<'a> {
             _ => None,
         }
     }
+}
+
+/// The causes take the place of the error's general advice.
+fn explained(error: &str, causes: Vec<Cause>) -> Verdict {
+    let error = error.split(';').next().unwrap_or_default().to_owned();
+    Verdict::Invalid { error, causes, hint: None }
+}
+
+/// A vendor's example is signed with one, so it does not explain a mismatch.
+fn is_sample(objection: &ConfigError) -> bool {
+    matches!(objection, ConfigError::Secret { cause: SecretError::Placeholder, .. })
 }
 
 fn providers_where(test: impl Fn(Name) -> bool) -> Vec<Name> {

@@ -19,7 +19,7 @@ use crate::{
     input,
     output::{self, BAD, GOOD, escape},
     provider::ProviderOption,
-    secret::SecretOption,
+    secret::{SecretOption, objection, warn},
     url,
 };
 
@@ -54,6 +54,8 @@ impl Verify {
             now: self.at.unwrap_or_else(SystemTime::now),
         };
         let verdict = capture.judge(&secret.text)?;
+        let rules = capture.provider.rules(capture.url.as_deref())?;
+        objection(&rules, &capture.secret).iter().for_each(warn);
         let is_valid = matches!(verdict, Verdict::Valid(_));
         output::print(&match (json, is_valid) {
             (true, _) => output::to_json(&verdict.to_json()),
@@ -69,7 +71,7 @@ pub(crate) enum Verdict {
     Invalid { error: String, causes: Vec<Cause>, hint: Option<String> },
 }
 
-/// A mistake that is proved: with it undone, the signature matches.
+/// A mistake that is proved: the signature matches with it undone, or the secret cannot be right.
 #[derive(Clone, Serialize)]
 pub(crate) struct Cause {
     code: &'static str,

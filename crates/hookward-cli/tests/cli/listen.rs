@@ -5,7 +5,7 @@ use std::{
 
 use serde_json::{Value, json};
 
-use crate::support::{HOSTILE, Shell, assert_harmless};
+use crate::support::{HEX_SECRET, HOSTILE, Shell, assert_harmless};
 
 struct Listening {
     child: Child,
@@ -63,7 +63,7 @@ fn prints_each_delivery_and_its_verdict() {
 
 #[test]
 fn answers_a_handshake() {
-    let shell = Shell::new();
+    let shell = Shell::new().env("HOOKWARD_SECRET", HEX_SECRET);
     let mut listening = Listening::start(&shell, "listen --port 0 -p slack --json");
     let body = r#"{"type":"url_verification","challenge":"echo-me"}"#;
     shell.pipe(body, &format!("send {} - -p slack", listening.url)).exits(0).says("echo-me");
@@ -72,7 +72,8 @@ fn answers_a_handshake() {
 
 #[test]
 fn takes_twilios_path_and_query_from_the_request() {
-    let (shell, options) = (Shell::new(), "-p twilio --url https://example.com");
+    let shell = Shell::new().env("HOOKWARD_SECRET", HEX_SECRET);
+    let options = "-p twilio --url https://example.com";
     let mut listening = Listening::start(&shell, &format!("listen --port 0 --json {options}"));
     shell.run(&format!("send {}/sms?a=1 {options}", listening.url)).exits(0);
     assert_eq!(listening.json()["verdict"]["valid"], true);

@@ -6,6 +6,7 @@ mod captures;
 mod check;
 mod inbox;
 mod listen;
+mod secrets;
 mod send;
 mod sign;
 mod support;

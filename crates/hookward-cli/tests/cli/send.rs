@@ -4,11 +4,12 @@ use axum::{Router, body::Bytes, http::StatusCode, response::Redirect, routing::p
 use hookward::{Delivery, Provider, Receiver, Secret};
 use hookward_axum::{WebhookEvent, WebhookLayer};
 
-use crate::support::{HOSTILE, SECRET, Shell, assert_harmless, serve};
+use crate::support::{HEX_SECRET, HOSTILE, SECRET, Shell, assert_harmless, serve};
 
 fn recorder(provider: Provider) -> (String, mpsc::Receiver<Delivery>) {
     let (record, deliveries) = mpsc::channel();
-    let receiver = Receiver::builder(provider).secret(Secret::new(SECRET)).build().unwrap();
+    let secret = if provider.name() == "twilio" { HEX_SECRET } else { SECRET };
+    let receiver = Receiver::builder(provider).secret(Secret::new(secret)).build().unwrap();
     let handler = async move |webhook: WebhookEvent<serde_json::Value>| {
         record.send(webhook.delivery).unwrap()
     };
@@ -51,8 +52,9 @@ fn gives_a_linear_body_the_current_time() {
 fn signs_the_public_url_for_twilio() {
     let (url, _deliveries) = recorder(Provider::twilio("https://example.com"));
     let send = format!("send -p twilio {url}?a=1 -");
-    Shell::new().pipe("{}", &format!("{send} --url https://example.com")).exits(0);
-    Shell::new().pipe("{}", &send).exits(1).says("401");
+    let shell = Shell::new().env("HOOKWARD_SECRET", HEX_SECRET);
+    shell.pipe("{}", &format!("{send} --url https://example.com")).exits(0);
+    shell.pipe("{}", &send).exits(1).says("401");
 }
 
 #[test]

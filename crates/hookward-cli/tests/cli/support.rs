@@ -11,6 +11,8 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 pub(crate) const SECRET: &str = "whsec_ZmFrZS1zZWNyZXQtZm9yLXRoZS1jbGktdGVzdHMh";
+/// In the form of Slack's and Twilio's.
+pub(crate) const HEX_SECRET: &str = "0badc0ffee0badc0ffee0badc0ffee00";
 pub(crate) const TWILIO_URL: &str = "https://example.com/sms";
 
 pub(crate) fn providers() -> [Provider; 15] {

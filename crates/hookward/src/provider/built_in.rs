@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use super::{Field, Handshake, Provider, TimeFormat};
+use super::{Field, Handshake, Provider, TimeFormat, secret_forms};
 use crate::{
     Delivery,
     scheme::{Encoding, Hmac, KeyFormat, Standard},
@@ -43,6 +43,7 @@ impl Provider {
     /// OpenAI.
     pub fn openai() -> Self {
         Self::standard_as("openai", "webhook-", KeyFormat::Base64IfPrefixed)
+            .secret_form(secret_forms::STANDARD_OR_TEXT)
             // OpenAI says only "a few seconds".
             .waits_for(Duration::from_secs(5))
             .retry_window(Duration::from_hours(72))
@@ -51,6 +52,7 @@ impl Provider {
     /// Polar, with either of its key derivations.
     pub fn polar() -> Self {
         Self::standard_as("polar", "webhook-", KeyFormat::Base64OrText)
+            .secret_form(secret_forms::STANDARD_OR_TEXT)
             .waits_for(Duration::from_secs(10))
             .retry_window(Duration::from_hours(4))
     }
@@ -58,6 +60,7 @@ impl Provider {
     /// Stripe.
     pub fn stripe() -> Self {
         Self::new("stripe", "stripe-signature", Hmac::sha256("{timestamp}.{body}").prefix("v1="))
+            .secret_form(secret_forms::STRIPE)
             .timestamp(Field::header_entry("stripe-signature", "t="), TimeFormat::Seconds)
             .id(Field::body("id"))
             .event_type([Field::body("type")])
@@ -87,6 +90,7 @@ impl Provider {
             Hmac::sha256("{body}").encoding(Encoding::Base64),
         )
         .id(Field::header("x-shopify-webhook-id"))
+        .secret_form(secret_forms::SHOPIFY)
         .event_type([Field::header("x-shopify-topic")])
         .keep_headers([
             "x-shopify-shop-domain",
@@ -109,6 +113,7 @@ impl Provider {
         )
         .timestamp(Field::header("x-slack-request-timestamp"), TimeFormat::Seconds)
         .id(Field::body("event_id"))
+        .secret_form(secret_forms::SLACK)
         .event_type(["event.type", "command", "type"].map(Field::body))
         .data_path("event")
         .needs_200()
@@ -129,6 +134,7 @@ impl Provider {
         .timestamp(Field::header_entry("paddle-signature", "ts="), TimeFormat::Seconds)
         .id(Field::body("event_id"))
         .event_type([Field::body("event_type")])
+        .secret_form(secret_forms::PADDLE)
         .data_path("data")
         .needs_200()
         .waits_for(Duration::from_secs(5))
@@ -139,6 +145,7 @@ impl Provider {
     /// Linear.
     pub fn linear() -> Self {
         let linear = Self::new("linear", "linear-signature", Hmac::sha256("{body}"))
+            .secret_form(secret_forms::LINEAR)
             .timestamp(Field::body("webhookTimestamp"), TimeFormat::Milliseconds)
             .tolerance(Duration::from_secs(60))
             .id(Field::header("linear-delivery"))
@@ -157,6 +164,7 @@ impl Provider {
     #[cfg(feature = "sha1")]
     pub fn twilio(public_url: &str) -> Self {
         Self::new("twilio", "x-twilio-signature", crate::scheme::Twilio::new(public_url))
+            .secret_form(secret_forms::TWILIO)
             .id(Field::header("i-twilio-idempotency-token"))
             .waits_for(Duration::from_secs(15))
             .retry_window(Duration::from_secs(60))
@@ -185,6 +193,7 @@ impl Provider {
     #[cfg(feature = "ed25519")]
     fn discord_as(name: &str) -> Self {
         Self::new(name, "x-signature-ed25519", crate::scheme::Discord)
+            .secret_form(secret_forms::DISCORD)
             // Discord documents neither the unit nor whether a retry gets a new one.
             .timestamp(Field::header("x-signature-timestamp"), TimeFormat::Unchecked)
             .waits_for(Duration::from_secs(3))
@@ -192,6 +201,7 @@ impl Provider {
 
     fn standard_as(name: &str, prefix: &str, key_format: KeyFormat) -> Self {
         Self::new(name, &format!("{prefix}signature"), Standard::new(key_format))
+            .secret_form(secret_forms::STANDARD)
             .timestamp(Field::header(&format!("{prefix}timestamp")), TimeFormat::Seconds)
             .id(Field::header(&format!("{prefix}id")))
             .event_type([Field::body("type")])

@@ -20,6 +20,7 @@
 
 mod built_in;
 mod field;
+mod secret_forms;
 mod time;
 
 use std::{fmt, sync::Arc, time::Duration};
@@ -29,7 +30,7 @@ pub use field::Field;
 pub(crate) use field::Place;
 pub use time::TimeFormat;
 
-use crate::{ConfigError, Delivery, scheme::Scheme};
+use crate::{ConfigError, Delivery, scheme::Scheme, secret::SecretForm};
 
 const CREDENTIAL_HEADERS: [&str; 8] = [
     "authorization",
@@ -49,6 +50,8 @@ pub struct Provider {
     pub(crate) name: String,
     pub(crate) signature_header: String,
     pub(crate) scheme: Arc<dyn Scheme>,
+    /// `None` where it is unknown, or the user chooses the secret.
+    pub(crate) secret_form: Option<SecretForm>,
     pub(crate) timestamp: Option<Field>,
     pub(crate) time_format: TimeFormat,
     tolerance: Option<Duration>,
@@ -105,6 +108,7 @@ impl Provider {
             name: name.to_owned(),
             signature_header: signature_header.to_ascii_lowercase(),
             scheme: Arc::new(scheme),
+            secret_form: None,
             timestamp: None,
             time_format: TimeFormat::Seconds,
             tolerance: None,
@@ -226,6 +230,11 @@ impl Provider {
     /// Answers the sender's checks of the endpoint. Those reach neither a handler nor a store.
     pub fn handshake(mut self, answer: fn(&Delivery) -> Option<Handshake>) -> Self {
         self.handshake = answer;
+        self
+    }
+
+    fn secret_form(mut self, form: SecretForm) -> Self {
+        self.secret_form = Some(form);
         self
     }
 

@@ -88,6 +88,10 @@ impl Scheme for Hmac {
         Ok((self.prepare)(self, secret)?)
     }
 
+    fn check_secret(&self, text: &str) -> Result<(), SecretError> {
+        self.key_format.check_length(text)
+    }
+
     fn sign(&self, secret: Material<'_>, message: &Message<'_>) -> Result<String, SecretError> {
         Ok((self.prepare)(self, secret)?.sign(message))
     }

@@ -6,7 +6,7 @@ use sha2::{Digest, Sha256};
 use zeroize::Zeroizing;
 
 use super::Material;
-use crate::SecretError;
+use crate::{SecretError, secret::without_version};
 
 const MIN_DECODED_BYTES: usize = 16;
 
@@ -47,20 +47,33 @@ impl KeyFormat {
         }
         let whole = || KeyBytes::new(text.into());
         let encoded = after_label(text, "whsec_");
-        let base64 = || long_enough(decode_base64(encoded.unwrap_or(without_version(text)))?);
+        let base64 = || decode_base64(encoded.unwrap_or(without_version(text)));
         let key = match self {
             Self::Base64 => base64()?,
             Self::Base64IfPrefixed if encoded.is_some() => base64()?,
             Self::Base64OrText if encoded.is_some() => match base64() {
-                Ok(key) => return Ok((key, Some(whole()))),
-                Err(_) => whole(),
+                Ok(key) if key.len() >= MIN_DECODED_BYTES => return Ok((key, Some(whole()))),
+                _ => whole(),
             },
             Self::Text | Self::Base64IfPrefixed | Self::Base64OrText => whole(),
-            Self::Hex => long_enough(decode_hex(text)?)?,
+            Self::Hex => decode_hex(text)?,
             Self::Sha256Hex => const_hex::encode(Sha256::digest(text)).into_bytes().into(),
             Self::Custom(derive) => derive(text)?.into(),
         };
         if key.is_empty() { Err(SecretError::Empty) } else { Ok((key, None)) }
+    }
+
+    /// A sender that encodes its keys makes them itself, and none makes them short.
+    pub(super) fn check_length(self, text: &str) -> Result<(), SecretError> {
+        let is_encoded = match self {
+            Self::Base64 | Self::Hex => true,
+            Self::Base64IfPrefixed => after_label(text, "whsec_").is_some(),
+            _ => false,
+        };
+        if is_encoded && self.derive(Material::Text(text))?.0.len() < MIN_DECODED_BYTES {
+            return Err(SecretError::TooShort);
+        }
+        Ok(())
     }
 
     pub(super) fn generate(self, random: &[u8; 32]) -> String {
@@ -80,14 +93,6 @@ pub(super) fn after_label<'a>(text: &'a str, label: &str) -> Option<&'a str> {
     start.eq_ignore_ascii_case(label).then_some(rest)
 }
 
-/// Some dashboards show a secret behind its signature version.
-fn without_version(text: &str) -> &str {
-    match text.split_once(',') {
-        Some(("v1" | "v1a" | "V1" | "V1A", rest)) => rest,
-        _ => text,
-    }
-}
-
 pub(super) fn decode_base64(text: &str) -> Result<KeyBytes, SecretError> {
     const LENIENT: GeneralPurpose = GeneralPurpose::new(
         &alphabet::URL_SAFE,
@@ -104,8 +109,4 @@ pub(super) fn decode_base64(text: &str) -> Result<KeyBytes, SecretError> {
 
 pub(super) fn decode_hex(text: &str) -> Result<KeyBytes, SecretError> {
     const_hex::decode(text).map(KeyBytes::new).map_err(|_| SecretError::Encoding("hexadecimal"))
-}
-
-fn long_enough(key: KeyBytes) -> Result<KeyBytes, SecretError> {
-    if key.len() < MIN_DECODED_BYTES { Err(SecretError::TooShort) } else { Ok(key) }
 }

@@ -29,6 +29,11 @@ pub trait Scheme: Send + Sync + 'static {
     /// Checks a receiver's secret and prepares it for use.
     fn key(&self, secret: Material<'_>) -> Result<Box<dyn SignatureKey>, SecretError>;
 
+    /// Refuses a secret that gives a key, but too weak a one to guard an endpoint.
+    fn check_secret(&self, _text: &str) -> Result<(), SecretError> {
+        Ok(())
+    }
+
     /// The signature header's value, as the sender would make it with its own secret.
     fn sign(&self, secret: Material<'_>, message: &Message<'_>) -> Result<String, SecretError>;
 

@@ -27,6 +27,10 @@ impl Scheme for Standard {
         }
     }
 
+    fn check_secret(&self, text: &str) -> Result<(), SecretError> {
+        if after_label(text, "whpk_").is_some() { Ok(()) } else { self.0.check_secret(text) }
+    }
+
     fn sign(&self, secret: Material<'_>, message: &Message<'_>) -> Result<String, SecretError> {
         match labelled(secret, "whsk_") {
             None if labelled(secret, "whpk_").is_some() => Err(SecretError::PublicKey),

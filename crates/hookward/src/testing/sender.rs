@@ -8,7 +8,13 @@ use crate::{ConfigError, Head, Provider, Secret, SecretError, scheme::Message};
 pub fn generate_secret(provider: &Provider) -> (String, String) {
     let mut random = [0; 32];
     getrandom::fill(&mut random).expect("the system gives random bytes");
-    provider.scheme.generate(&random)
+    let (signing, verifying) = provider.scheme.generate(&random);
+    match &provider.secret_form {
+        Some(form) if form.check(&verifying).is_err() => {
+            (form.generate(&random), form.generate(&random))
+        }
+        _ => (signing, verifying),
+    }
 }
 
 /// Stands in for a provider.
@@ -30,7 +36,8 @@ impl Sender {
         Self { verifying: Secret::new(verifying), ..sender }
     }
 
-    /// A sender that signs with `secret`: a shared secret, or a private key.
+    /// A sender that signs with `secret`: a shared secret, or a private key. A sample will do,
+    /// though a receiver refuses one.
     pub fn new(provider: Provider, secret: Secret) -> Result<Self, ConfigError> {
         provider.check()?;
         let sender = Self { provider, verifying: secret.clone(), signing: secret };

@@ -1,18 +1,22 @@
+mod form;
+mod sample;
+
 use std::{env, fmt};
 
+pub(crate) use form::{Alphabet, Prefix, SecretForm};
 use zeroize::Zeroizing;
 
-use crate::SecretError;
-
-const PLACEHOLDERS: [&str; 6] = ["changeme", "change-me", "change_me", "replace-me", "xxx", "..."];
+use crate::{Provider, SecretError};
 
 /// A signing secret or public key. It is wiped when dropped and never printed.
 ///
 /// It is checked when a verifier or receiver is built, because the provider decides how to read it.
+/// Sample text is refused, and so is text that is not in the form that the provider issues.
 #[derive(Clone)]
 pub struct Secret {
     name: Option<String>,
     value: Result<Value, SecretError>,
+    allows_any_text: bool,
 }
 
 #[derive(Clone)]
@@ -46,7 +50,7 @@ impl Secret {
         .named(variable)
     }
 
-    /// The exact key bytes: nothing is trimmed, decoded or derived.
+    /// The exact key bytes: nothing is trimmed, decoded or derived and no form is demanded.
     pub fn from_bytes(key: impl Into<Vec<u8>>) -> Self {
         Self::unnamed(Ok(Value::Exact(Zeroizing::new(key.into()))))
     }
@@ -59,12 +63,36 @@ impl Secret {
         self
     }
 
+    /// Accepts a sample, or text that the provider would never issue, as vendors' examples use.
+    /// Anyone can sign with a sample, so never use this on a live endpoint.
+    #[must_use]
+    pub fn danger_allow_any_text(mut self) -> Self {
+        self.allows_any_text = true;
+        self
+    }
+
     fn unnamed(value: Result<Value, SecretError>) -> Self {
-        Self { name: None, value }
+        Self { name: None, value, allows_any_text: false }
     }
 
     pub(crate) fn name_at(&self, index: usize) -> String {
         self.name.clone().unwrap_or_else(|| format!("secret {}", index + 1))
+    }
+
+    /// The material, if it is fit to guard one of `provider`'s endpoints.
+    pub(crate) fn checked_material(
+        &self,
+        provider: &Provider,
+    ) -> Result<Material<'_>, SecretError> {
+        let material = self.material()?;
+        if let (Material::Text(text), false) = (material, self.allows_any_text) {
+            if sample::is_sample(text, provider.name()) {
+                return Err(SecretError::Placeholder);
+            }
+            provider.secret_form.iter().try_for_each(|form| form.check(text))?;
+            provider.scheme.check_secret(text)?;
+        }
+        Ok(material)
     }
 
     pub(crate) fn material(&self) -> Result<Material<'_>, SecretError> {
@@ -99,19 +127,15 @@ fn clean(text: &str) -> Result<&str, SecretError> {
         Err(SecretError::Quoted)
     } else if text.contains(char::is_control) {
         Err(SecretError::SeveralLines)
-    } else if is_placeholder(text) {
-        Err(SecretError::Placeholder)
     } else {
         Ok(text)
     }
 }
 
-/// A stock word, or the name of the variable that should have been expanded.
-fn is_placeholder(text: &str) -> bool {
-    let word = text.strip_prefix("whsec_").unwrap_or(text);
-    let name = text.trim_matches(['$', '{', '}', '%', '<', '>']);
-    let is_variable = name.ends_with("_SECRET")
-        && name.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'_');
-    PLACEHOLDERS.iter().any(|stock| word.eq_ignore_ascii_case(stock))
-        || (is_variable && (name != text || name.contains("WEBHOOK")))
+/// Some dashboards show a secret behind its signature version.
+pub(crate) fn without_version(text: &str) -> &str {
+    match text.split_once(',') {
+        Some(("v1" | "v1a" | "V1" | "V1A", rest)) => rest,
+        _ => text,
+    }
 }
