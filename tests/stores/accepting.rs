@@ -41,7 +41,7 @@ async fn concurrent_repeats_are_stored_once_for_each_endpoint(database: Database
 async fn one_bad_row_does_not_fail_its_neighbours(database: Database<impl Store>) {
     let refuse = match database.pool {
         Pool::Sqlite(_) => {
-            "CREATE TRIGGER t BEFORE INSERT ON hookward_inbox WHEN new.id = '17' BEGIN SELECT raise(ABORT, 'no'); END"
+            "CREATE TRIGGER t BEFORE INSERT ON hookward_records WHEN new.id = '17' BEGIN SELECT raise(ABORT, 'no'); END"
         }
         Pool::Postgres(_) => "ALTER TABLE hookward_records ADD CHECK (id <> '17')",
     };
@@ -105,7 +105,7 @@ async fn nothing_is_acknowledged_before_its_commit_and_a_full_queue_gets_503() {
     let folder = tempfile::tempdir().unwrap();
     let store = SqliteStore::open(folder.path().join("inbox.db")).await.unwrap();
     let (inbox, (sender, builder)) = (Inbox::new(store.clone(), "test"), pair(Provider::doquill()));
-    let receiver = builder.max_handlers(10_000).build().unwrap();
+    let receiver = builder.store_timeout(Duration::from_secs(2)).build().unwrap();
     let lock = store.pool().begin_with("BEGIN IMMEDIATE").await.unwrap();
 
     hookward_tests::logs::take();

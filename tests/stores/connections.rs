@@ -2,10 +2,7 @@
 
 use std::time::Duration;
 
-use hookward::{
-    dedupe::Token,
-    inbox::{InboxAdmin, InboxStore, State},
-};
+use hookward::inbox::{InboxAdmin, State};
 use hookward_sqlx::{PgStore, SqliteStore};
 use hookward_tests::{eventually, servers::Postgres};
 use sqlx::postgres::PgPoolOptions;
@@ -43,24 +40,6 @@ async fn storing_never_takes_a_pools_last_connections_and_gives_all_back() {
         eventually("every connection is back", async || pool.num_idle() == pool.size() as usize)
             .await;
     }
-}
-
-#[tokio::test]
-#[ignore = "needs PostgreSQL; tests/run runs it"]
-async fn rows_that_another_session_has_locked_hide_no_expired_lease() {
-    let server = Postgres::start();
-    let pool = server.pool().await;
-    let store = PgStore::open(pool.clone()).await.unwrap();
-    let database = Database::set_up(store.clone(), Pool::Postgres(pool.clone())).await;
-    for id in 0..10 {
-        database.deliver(&id.to_string()).await;
-    }
-    database.pool.execute("UPDATE hookward_inbox SET due_at = number").await;
-    let mut session = pool.begin().await.unwrap();
-    let lock = "SELECT 1 FROM hookward_inbox WHERE number <= 5 FOR UPDATE";
-    sqlx::query(lock).execute(&mut *session).await.unwrap();
-    store.claim("test", Token(1), Duration::ZERO, 2).await.unwrap();
-    assert_eq!(store.expired("test", 10).await.unwrap().len(), 2);
 }
 
 #[test]

@@ -10,7 +10,7 @@ mod workers;
 use axum::body::Body;
 use hookward::{
     Provider, Receiver,
-    inbox::{Entry, Filter, Inbox, InboxStore, State},
+    inbox::{Entry, Filter, Inbox, InboxAdmin, InboxStore, State, Transaction},
     testing::{Sender, SignedRequest, check_dedupe_store, check_inbox_store},
 };
 use hookward_axum::store_in;
@@ -45,17 +45,28 @@ macro_rules! on_both_databases {
 }
 
 /// What a test needs of a store beyond the public traits: a table of the user's own.
-trait Store: InboxStore + hookward::dedupe::DedupeStore {
-    fn write(
-        transaction: &mut hookward::inbox::Transaction<Self>,
-    ) -> impl Future<Output = ()> + Send;
+trait Store: InboxStore + InboxAdmin + hookward::dedupe::DedupeStore {
+    fn execute(
+        connection: &mut Connection<Self>,
+        sql: &'static str,
+    ) -> impl Future<Output = Result<(), sqlx::Error>> + Send;
+
+    fn write(transaction: &mut Transaction<Self>) -> impl Future<Output = ()> + Send;
 }
+
+type Connection<S> = <<S as InboxStore>::Transaction as std::ops::Deref>::Target;
+
+const WRITE: &str = "INSERT INTO effects VALUES (1)";
 
 macro_rules! impl_store {
     ($($store:ty),*) => {$(
         impl Store for $store {
-            async fn write(transaction: &mut hookward::inbox::Transaction<Self>) {
-                sqlx::query("INSERT INTO effects VALUES (1)").execute(transaction.connection().await.unwrap()).await.unwrap();
+            async fn execute(connection: &mut Connection<Self>, sql: &'static str) -> Result<(), sqlx::Error> {
+                sqlx::query(sql).execute(connection).await.map(drop)
+            }
+
+            async fn write(transaction: &mut Transaction<Self>) {
+                Self::execute(transaction.connection().await.unwrap(), WRITE).await.unwrap();
             }
         }
     )*};
@@ -153,8 +164,10 @@ async fn deliver(
 
 on_both_databases!(the_inbox_store_conforms, the_dedupe_store_conforms);
 
-async fn the_inbox_store_conforms(database: Database<impl Store>) {
-    check_inbox_store(database.store).await;
+async fn the_inbox_store_conforms<S: Store>(database: Database<S>) {
+    let write = async |open: &mut S::Transaction| S::execute(open, WRITE).await.unwrap();
+    check_inbox_store(database.store.clone(), write, async || database.effects().await as u64)
+        .await;
 }
 
 async fn the_dedupe_store_conforms(database: Database<impl Store>) {

@@ -14,8 +14,7 @@ use sqlx::{PgPool, SqlitePool, sqlite::SqliteConnectOptions};
 
 use crate::{Database, Pool, Store};
 
-const TABLES_OF_OTHERS: &str =
-    "SELECT count(*) FROM sqlite_schema WHERE tbl_name NOT LIKE 'hookward_%'";
+const TABLES_OF_OTHERS: &str = "SELECT count(*) FROM sqlite_schema WHERE tbl_name NOT LIKE 'hookward_%' AND tbl_name NOT LIKE 'sqlite_%'";
 
 #[tokio::test(flavor = "multi_thread")]
 async fn sqlite_replicas_start_together_on_a_durable_file_and_refuse_a_newer_one() {
@@ -50,7 +49,7 @@ async fn postgres_replicas_start_together_and_refuse_a_newer_schema() {
             Err(OpenError::Version { found: 99, .. })
         ));
         sqlx::raw_sql(
-            "DROP TABLE hookward_schema, hookward_inbox, hookward_records, hookward_dedupe",
+            "DROP TABLE hookward_schema, hookward_inbox, hookward_records, hookward_dedupe, hookward_leases",
         )
         .execute(&pool)
         .await

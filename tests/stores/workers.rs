@@ -8,7 +8,6 @@ use std::{
 
 use hookward::{
     ConfigError, Delivery, OrUnknown, Provider, Receiver, Tenant,
-    dedupe::Token,
     doquill::Event,
     inbox::{HandlerError, Inbox, InboxStore, State, Transaction, Worker},
     testing::Sender,
@@ -29,18 +28,16 @@ crate::on_both_databases!(
     the_wait_doubles_with_jitter,
     concurrency_is_bounded,
     a_long_handler_keeps_its_lease,
-    a_crashed_workers_delivery_is_recovered_unless_out_of_attempts,
-    a_claim_that_fails_for_its_size_is_made_smaller,
     a_transactions_writes_happen_exactly_once,
     a_lost_lease_rolls_the_transaction_back,
     shutdown_finishes_what_it_can_and_refunds_the_rest,
     old_done_deliveries_are_pruned_and_dead_ones_kept,
 );
 
-const MOMENT: Duration = Duration::from_millis(1);
+pub const MOMENT: Duration = Duration::from_millis(1);
 
 /// Dropping the sender shuts the worker down.
-fn start(
+pub fn start(
     worker: Worker<impl InboxStore>,
 ) -> (oneshot::Sender<()>, JoinHandle<Result<(), ConfigError>>) {
     let (stop, stopped) = oneshot::channel();
@@ -49,14 +46,14 @@ fn start(
 
 /// Counts calls, and holds each until the gate lets it go.
 #[derive(Clone)]
-struct Gated(Arc<(AtomicU32, Semaphore)>);
+pub struct Gated(Arc<(AtomicU32, Semaphore)>);
 
 impl Gated {
-    fn new() -> Self {
+    pub fn new() -> Self {
         Self(Arc::new((AtomicU32::new(0), Semaphore::new(0))))
     }
 
-    fn worker<S: Store>(&self, inbox: &Inbox<S>) -> Worker<S> {
+    pub fn worker<S: Store>(&self, inbox: &Inbox<S>) -> Worker<S> {
         let gated = self.0.clone();
         Worker::transactional(inbox.clone(), move |_: Delivery, mut transaction| {
             let gated = gated.clone();
@@ -69,15 +66,15 @@ impl Gated {
         })
     }
 
-    fn calls(&self) -> u32 {
+    pub fn calls(&self) -> u32 {
         self.0.0.load(SeqCst)
     }
 
-    async fn until_calls(&self, count: u32) {
+    pub async fn until_calls(&self, count: u32) {
         eventually("the handler is called", async || self.calls() >= count).await;
     }
 
-    fn let_go(&self, count: usize) {
+    pub fn let_go(&self, count: usize) {
         self.0.1.add_permits(count);
     }
 }
@@ -146,7 +143,7 @@ async fn failures_are_retried_until_dead_and_can_be_revived(database: Database<i
     }
     for (id, attempts, error) in [
         ("errs", 2, "no\u{fffd}!"),
-        ("panics", 2, "panicked"),
+        ("panics", 2, "panicked: a bug"),
         ("stalls", 2, "timed out"),
         ("permanent", 1, "never"),
         ("malformed", 2, "no event type"),
@@ -210,7 +207,6 @@ async fn concurrency_is_bounded(database: Database<impl Store>) {
     );
     gated.let_go(40);
     eventually("all are done", async || database.effects().await == 40).await;
-    assert!(gated.worker(&database.inbox).concurrency(0).run_until(async {}).await.is_err());
 }
 
 async fn a_long_handler_keeps_its_lease(database: Database<impl Store>) {
@@ -220,39 +216,6 @@ async fn a_long_handler_keeps_its_lease(database: Database<impl Store>) {
     sleep(lease * 2).await;
     gated.let_go(2);
     assert_eq!((database.until("A", State::Done).await.attempts, gated.calls()), (1, 1));
-}
-
-async fn a_crashed_workers_delivery_is_recovered_unless_out_of_attempts(
-    database: Database<impl Store>,
-) {
-    for id in ["poison", "A"] {
-        database.deliver(id).await;
-    }
-    database.set("poison", "attempts = 1").await;
-    InboxStore::claim(&database.store, "test", Token(1), MOMENT * 300, 9).await.unwrap();
-
-    let (gated, hour) = (Gated::new(), Duration::from_hours(1));
-    gated.let_go(2);
-    let _worker = start(gated.worker(&database.inbox).max_attempts(2).backoff(hour, hour));
-    let poison = database.until("poison", State::Dead).await;
-    assert!(poison.attempts == 2 && poison.last_error.unwrap().contains("worker died"));
-    let waiting = database.until("A", State::Pending).await;
-    assert!(waiting.due_at > SystemTime::now() + hour / 2 && gated.calls() == 0, "it backs off");
-    database.set("A", "due_at = 0").await;
-    assert_eq!(database.until("A", State::Done).await.attempts, 2);
-}
-
-async fn a_claim_that_fails_for_its_size_is_made_smaller(database: Database<impl Store>) {
-    for id in 0..8 {
-        database.deliver(&id.to_string()).await;
-    }
-    database.pool.execute("CREATE UNIQUE INDEX one_at_a_time ON hookward_inbox (token)").await;
-    let _worker =
-        start(Worker::new(database.inbox.clone(), async |_: Event| Ok(())).lease(MOMENT * 800));
-    eventually("all are done", async || {
-        database.store.count(None, State::Done).await.unwrap() == 8
-    })
-    .await;
 }
 
 async fn a_transactions_writes_happen_exactly_once<S: Store>(database: Database<S>) {

@@ -10,7 +10,12 @@ use crate::translate::{respond, verify};
 ///
 /// Mount it with `App::route`. The inbox drops repeats by itself, so the receiver's dedupe store
 /// is not used.
+///
+/// # Panics
+/// If `inbox`, or a clone of it, is already mounted for another provider: their ids could collide.
+#[track_caller]
 pub fn store_in<S: InboxStore>(receiver: Receiver, inbox: Inbox<S>) -> Route {
+    hookward::adapter::mount(&receiver, &inbox);
     web::post().to(move |request: HttpRequest, payload: web::Payload| {
         let (receiver, inbox) = (receiver.clone(), inbox.clone());
         async move {

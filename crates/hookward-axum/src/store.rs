@@ -18,7 +18,12 @@ use crate::translate::{respond, verify};
 ///
 /// Mount it with `axum::routing::post_service`. The inbox drops repeats by itself, so the
 /// receiver's dedupe store is not used.
+///
+/// # Panics
+/// If `inbox`, or a clone of it, is already mounted for another provider: their ids could collide.
+#[track_caller]
 pub fn store_in<S: InboxStore>(receiver: Receiver, inbox: Inbox<S>) -> StoreService<S> {
+    hookward::adapter::mount(&receiver, &inbox);
     StoreService { receiver, inbox }
 }
 

@@ -1,124 +1,75 @@
-/// Implements `InboxAdmin`.
-macro_rules! impl_inbox_admin {
-    ($store:ty, $db:ty) => {
-        const _: () = {
-            use std::time::{Duration, UNIX_EPOCH};
+//! The operator's statements that read the same on both databases. `$1` is the endpoint, or null
+//! for all.
 
-            use hookward::{
-                BoxError,
-                inbox::{Entry, Filter, InboxAdmin, Record, State},
-            };
-            use sqlx::{QueryBuilder, Row};
+use hookward::inbox::{Filter, State};
 
-            const ENTRY: &str = "number, endpoint, attempts, received_at, last_error,
-                CASE WHEN token IS NULL THEN state ELSE 'running' END AS state,
-                coalesce(lease_end, due_at) AS due_at";
-
-            /// Leaves out the conditions that are not set, so that the index can serve the rest.
-            fn narrow(
-                select: &'static str,
-                endpoint: Option<&str>,
-                state: Option<State>,
-            ) -> QueryBuilder<$db> {
-                let mut query = QueryBuilder::new(select);
-                query.push(" WHERE ").push(match state {
-                    None => "TRUE",
-                    Some(State::Pending) => PENDING,
-                    Some(State::Running) => RUNNING,
-                    Some(State::Done) => "state = 'done'",
-                    Some(State::Dead) => "state = 'dead'",
-                });
-                if let Some(endpoint) = endpoint {
-                    query.push(" AND endpoint = ").push_bind(endpoint);
-                }
-                query
-            }
-
-            fn read_entry(row: &<$db as sqlx::Database>::Row) -> Result<Entry, BoxError> {
-                let time = |column: &str| {
-                    Ok::<_, BoxError>(
-                        UNIX_EPOCH
-                            + Duration::from_millis(row.try_get::<i64, _>(column)?.try_into()?),
-                    )
-                };
-                Ok(Entry {
-                    number: row.try_get("number")?,
-                    endpoint: row.try_get("endpoint")?,
-                    tenant: row.try_get("tenant")?,
-                    id: row.try_get("id")?,
-                    event_type: row.try_get("event_type")?,
-                    state: row.try_get::<&str, _>("state")?.parse()?,
-                    attempts: row.try_get::<i64, _>("attempts")?.try_into()?,
-                    received_at: time("received_at")?,
-                    due_at: time("due_at")?,
-                    last_error: row.try_get("last_error")?,
-                })
-            }
-
-            impl InboxAdmin for $store {
-                async fn count(
-                    &self,
-                    endpoint: Option<&str>,
-                    state: State,
-                ) -> Result<u64, BoxError> {
-                    let count: i64 =
-                        narrow("SELECT count(*) FROM hookward_inbox", endpoint, Some(state))
-                            .build_query_scalar()
-                            .fetch_one(&self.pool)
-                            .await?;
-                    Ok(count.try_into()?)
-                }
-
-                async fn oldest_pending(
-                    &self,
-                    endpoint: Option<&str>,
-                ) -> Result<Option<Duration>, BoxError> {
-                    let mut query = narrow(
-                        formatcp!("SELECT {NOW} - min(received_at) FROM hookward_inbox"),
-                        endpoint,
-                        Some(State::Pending),
-                    );
-                    let age: Option<i64> = query.build_query_scalar().fetch_one(&self.pool).await?;
-                    Ok(age.map(|age| Duration::from_millis(age.try_into().unwrap_or(0))))
-                }
-
-                async fn list(&self, filter: &Filter) -> Result<Vec<Entry>, BoxError> {
-                    let mut query = narrow(
-                        formatcp!("SELECT {ENTRY}, tenant, id, event_type FROM {DELIVERIES}"),
-                        filter.endpoint.as_deref(),
-                        filter.state,
-                    );
-                    if let Some(id) = &filter.id {
-                        query.push(" AND id = ").push_bind(id);
-                    }
-                    if let Some(number) = filter.before {
-                        query.push(" AND number < ").push_bind(number);
-                    }
-                    query.push(" ORDER BY number DESC LIMIT ").push_bind(i64::from(filter.limit));
-                    query.build().fetch_all(&self.pool).await?.iter().map(read_entry).collect()
-                }
-
-                async fn show(&self, number: i64) -> Result<Option<(Entry, Record)>, BoxError> {
-                    let show =
-                        formatcp!("SELECT {RECORD}, {ENTRY} FROM {DELIVERIES} WHERE number = $1");
-                    let row = sqlx::query(show).bind(number).fetch_optional(&self.pool).await?;
-                    row.map(|row| Ok((read_entry(&row)?, read_record!(row)))).transpose()
-                }
-
-                async fn retry(&self, number: i64) -> Result<bool, BoxError> {
-                    let retry = formatcp!(
-                        "UPDATE hookward_inbox {RESTART} WHERE number = $1 AND token IS NULL"
-                    );
-                    Ok(self.writer.execute(sqlx::query(retry).bind(number)).await? == 1)
-                }
-
-                async fn delete(&self, number: i64) -> Result<bool, BoxError> {
-                    let delete = sqlx::query(
-                        "DELETE FROM hookward_inbox WHERE number = $1 AND token IS NULL",
-                    );
-                    Ok(self.writer.execute(delete.bind(number)).await? == 1)
-                }
-            }
-        };
-    };
+/// Each part is the condition of one index.
+pub(crate) fn count(state: State) -> &'static str {
+    match state {
+        State::Pending => {
+            "SELECT (SELECT count(*) FROM hookward_inbox WHERE state = 'ready' AND ($1 IS NULL OR endpoint = $1))
+                + (SELECT count(*) FROM hookward_inbox WHERE state = 'blocked' AND ($1 IS NULL OR endpoint = $1))
+                + (SELECT count(*) FROM hookward_inbox
+                   WHERE state = 'pending' AND token IS NULL AND ($1 IS NULL OR endpoint = $1))"
+        }
+        State::Running => "SELECT count(*) FROM hookward_inbox WHERE token IS NOT NULL AND ($1 IS NULL OR endpoint = $1)",
+        State::Done => "SELECT count(*) FROM hookward_inbox WHERE state = 'done' AND ($1 IS NULL OR endpoint = $1)",
+        State::Dead => "SELECT count(*) FROM hookward_inbox WHERE state = 'dead' AND ($1 IS NULL OR endpoint = $1)",
+    }
 }
+
+/// `$2` is the time now.
+pub(crate) const OLDEST_PENDING: &str = "
+    SELECT $2 - min(received_at) FROM (
+        SELECT endpoint, received_at FROM hookward_inbox WHERE state = 'ready'
+        UNION ALL SELECT endpoint, received_at FROM hookward_inbox WHERE state = 'blocked'
+        UNION ALL SELECT endpoint, received_at FROM hookward_inbox WHERE state = 'pending' AND token IS NULL
+    ) AS pending WHERE $1 IS NULL OR endpoint = $1";
+
+/// Gives [`EntryRow`](crate::rows::EntryRow)s. After the endpoint come the state, the id, the
+/// highest number and the limit.
+pub(crate) const LIST: &str = "
+    SELECT delivery.number, endpoint, tenant, id, event_type, delivery.order_key,
+        CASE WHEN delivery.token IS NULL THEN state ELSE 'running' END,
+        attempts, received_at, coalesce(renewal.lease_end, delivery.lease_end, due_at), last_error
+    FROM hookward_inbox AS delivery
+    CROSS JOIN hookward_records AS record
+    LEFT JOIN hookward_leases AS renewal ON renewal.token = delivery.token
+    WHERE record.number = delivery.number AND delivery.number <= $4
+        AND ($1 IS NULL OR endpoint = $1) AND ($3 IS NULL OR id = $3)
+        AND ($2 IS NULL
+            OR ($2 = 'running' AND delivery.token IS NOT NULL)
+            OR ($2 = 'pending' AND delivery.token IS NULL AND state IN ('pending', 'ready', 'blocked'))
+            OR ($2 IN ('done', 'dead') AND state = $2))
+    ORDER BY delivery.number DESC LIMIT $5";
+
+pub(crate) fn highest_number(filter: &Filter) -> i64 {
+    filter.before.map_or(i64::MAX, |before| before.saturating_sub(1))
+}
+
+/// Lists `number` if it exists, or else another.
+pub(crate) fn up_to(number: i64) -> Filter {
+    Filter { before: Some(number.saturating_add(1)), limit: 1, ..Filter::default() }
+}
+
+/// Gives a [`RecordRow`](crate::rows::RecordRow). Here and below, `$1` is the number.
+pub(crate) const RECORD: &str = "
+    SELECT provider, tenant, id, event_type, secret_name, data_path, headers, body
+    FROM hookward_records WHERE number = $1";
+
+/// `$2` is the time now.
+pub(crate) const RETRY: &str = "
+    UPDATE hookward_inbox
+    SET state = CASE WHEN handled THEN 'ready' ELSE 'pending' END,
+        attempts = 0, lost_leases = 0, postponed = 0, due_at = $2
+    WHERE number = $1 AND token IS NULL RETURNING number";
+
+/// `$1` is the time now.
+pub(crate) const UNATTENDED: &str = "
+    SELECT endpoint FROM (
+        SELECT endpoint FROM hookward_inbox WHERE state = 'ready' AND due_at <= $1 - 1000
+        UNION SELECT endpoint FROM hookward_inbox WHERE state = 'pending' AND token IS NULL AND due_at <= $1 - 1000
+    ) AS waiting
+    WHERE NOT EXISTS (SELECT 1 FROM hookward_inbox WHERE token IS NOT NULL AND endpoint = waiting.endpoint)
+        AND NOT EXISTS (
+            SELECT 1 FROM hookward_inbox WHERE state = 'done' AND endpoint = waiting.endpoint AND due_at > $1 - 60000)";

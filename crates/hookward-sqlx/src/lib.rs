@@ -20,31 +20,16 @@
 #![cfg_attr(docsrs, feature(doc_cfg))]
 #![cfg_attr(not(any(feature = "sqlite", feature = "postgres")), allow(unused))]
 
-// What both databases share is in macros. As generic code it would need a page of sqlx bounds.
-#[macro_use]
 mod admin;
-#[macro_use]
-mod dedupe;
-#[macro_use]
-mod inbox;
-#[macro_use]
-mod schema;
-#[macro_use]
-mod writer;
-
+mod error;
 #[cfg(feature = "postgres")]
 mod postgres;
+mod rows;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 
-pub use inbox::StoreTransaction;
+pub use error::OpenError;
 #[cfg(feature = "postgres")]
-pub use postgres::PgStore;
-pub use schema::OpenError;
+pub use postgres::{PgStore, PgTransaction};
 #[cfg(feature = "sqlite")]
-pub use sqlite::SqliteStore;
-
-/// Capped so that adding the current time cannot overflow.
-fn millis(time: std::time::Duration) -> i64 {
-    i64::try_from(time.as_millis()).unwrap_or(i64::MAX).min(i64::MAX / 2)
-}
+pub use sqlite::{SqliteStore, SqliteTransaction};

@@ -102,6 +102,22 @@ pub fn extract<T: FromDelivery>(delivery: Option<&Delivery>) -> Result<T, Reply>
     Err(Reply::with_status(500))
 }
 
+/// Call it once where `receiver` is mounted to store its deliveries in `inbox`.
+///
+/// # Panics
+/// If the inbox is already mounted for another provider.
+#[cfg(feature = "inbox")]
+#[track_caller]
+pub fn mount<S: crate::inbox::InboxStore>(
+    receiver: &crate::Receiver,
+    inbox: &crate::inbox::Inbox<S>,
+) {
+    #[expect(clippy::panic, reason = "a router refuses a wrong route this way, at start-up")]
+    if let Err(error) = inbox.reserve_for(receiver.provider().name()) {
+        panic!("{error}");
+    }
+}
+
 /// A future that is handed to `spawn` if it is dropped part way, as when the sender hangs up.
 #[must_use]
 pub struct Detach<F: ?Sized> {

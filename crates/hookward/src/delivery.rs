@@ -6,7 +6,11 @@ use std::{
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
 
-use crate::{FromDelivery, ParseError, event::Document};
+use crate::{
+    Attempt, FromDelivery, ParseError,
+    event::Document,
+    provider::{Field, TimeFormat},
+};
 
 /// One request that passed verification. Cloning it is cheap.
 #[derive(Clone)]
@@ -19,6 +23,7 @@ pub(crate) struct Contents {
     pub(crate) event_type: OnceLock<Option<String>>,
     pub(crate) headers: Vec<(String, String)>,
     pub(crate) body: Bytes,
+    pub(crate) attempt: Option<Attempt>,
 }
 
 /// What all deliveries that matched one secret have in common.
@@ -28,6 +33,8 @@ pub(crate) struct Origin {
     pub(crate) secret_name: String,
     pub(crate) type_paths: Vec<String>,
     pub(crate) data_path: String,
+    #[cfg_attr(not(feature = "inbox"), expect(dead_code))]
+    pub(crate) event_time: Option<(Field, TimeFormat)>,
 }
 
 impl Delivery {
@@ -72,6 +79,17 @@ impl Delivery {
         &self.0.body
     }
 
+    /// The attempt that a worker is making. `None` in an inline handler.
+    pub fn attempt(&self) -> Option<Attempt> {
+        self.0.attempt
+    }
+
+    /// Whether a newer event with the same order key was handled already, so that this one would
+    /// overwrite newer state. It is false in an inline handler, and without `Inbox::order_by`.
+    pub fn is_superseded(&self) -> bool {
+        self.0.attempt.is_some_and(|attempt| attempt.is_superseded)
+    }
+
     /// Reads the event. See [`FromDelivery`] for the types that can be read.
     pub fn parse<E: FromDelivery>(&self) -> Result<E, ParseError> {
         E::from_delivery(self)
@@ -88,6 +106,18 @@ impl Delivery {
     /// ```
     pub fn field<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>, ParseError> {
         self.document().field(path)
+    }
+
+    /// When the event happened, as the time since 1970.
+    #[cfg(feature = "inbox")]
+    pub(crate) fn event_time(&self) -> Option<std::time::Duration> {
+        let (field, format) = self.0.origin.event_time.as_ref()?;
+        let text = match field.body_path() {
+            Some(path) => self.document().text_at(path)?,
+            None => self.header(field.header_name()?)?.to_owned(),
+        };
+        // Stripe gives seconds in its usual events, and a date in its thin ones.
+        format.since_1970(&text).or_else(|| TimeFormat::Rfc3339.since_1970(&text))
     }
 
     /// Whether the type is at this path in the body and nowhere else, and was not looked for yet.

@@ -1,6 +1,7 @@
 //! Keeps code that we do not control from hanging or unwinding through ours.
 
 use std::{
+    any::Any,
     future::poll_fn,
     panic::{AssertUnwindSafe, catch_unwind},
     pin::{Pin, pin},
@@ -12,14 +13,11 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::BoxError;
 
-#[cfg(feature = "inbox")]
-pub(crate) const STORE_TIMEOUT: Duration = Duration::from_secs(3);
-
 /// Why a future gave no output.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Interrupted {
-    #[error("panicked")]
-    Panicked,
+    #[error("panicked: {0}")]
+    Panicked(Box<str>),
     #[error("timed out")]
     TimedOut,
 }
@@ -32,7 +30,7 @@ pub(crate) async fn guarded<F: Future>(
     let mut caught =
         poll_fn(|cx| match catch_unwind(AssertUnwindSafe(|| future.as_mut().poll(cx))) {
             Ok(poll) => poll.map(Ok),
-            Err(_) => Poll::Ready(Err(Interrupted::Panicked)),
+            Err(panic) => Poll::Ready(Err(Interrupted::Panicked(message(&*panic).into()))),
         });
     if let Poll::Ready(output) = poll_fn(|cx| Poll::Ready(Pin::new(&mut caught).poll(cx))).await {
         return output;
@@ -49,10 +47,7 @@ pub(crate) async fn call_within<T>(
     guarded(pin!(call), || Instant::now() + timeout).await?
 }
 
-/// Calls a store on the inbox's own behalf.
-#[cfg(feature = "inbox")]
-pub(crate) async fn call_store<T>(
-    call: impl Future<Output = Result<T, BoxError>>,
-) -> Result<T, BoxError> {
-    call_within(STORE_TIMEOUT, call).await
+fn message(panic: &(dyn Any + Send)) -> &str {
+    let formatted = panic.downcast_ref::<String>().map(String::as_str);
+    formatted.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message")
 }

@@ -30,6 +30,7 @@ pub mod scheme;
 #[cfg(feature = "testing")]
 pub mod testing;
 
+mod attempt;
 mod delivery;
 mod error;
 mod event;
@@ -43,6 +44,7 @@ mod secret;
 mod telemetry;
 mod verifier;
 
+pub use attempt::Attempt;
 pub use delivery::Delivery;
 pub use error::{BoxError, ConfigError, SecretError, VerifyError};
 pub use event::{FromDelivery, OrUnknown, ParseError, UnknownEvent, WebhookEvent};

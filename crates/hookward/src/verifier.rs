@@ -206,6 +206,7 @@ impl Rules {
             event_type: header_type.map_or_else(OnceLock::new, |name| Some(name.to_owned()).into()),
             headers,
             body,
+            attempt: None,
         })))
     }
 
@@ -239,6 +240,7 @@ impl Keys {
             secret_name: name,
             type_paths: type_paths.map(str::to_owned).collect(),
             data_path: provider.data_path.clone(),
+            event_time: provider.event_time.clone(),
         };
         self.0.push((key, Arc::new(origin)));
         Ok(())

@@ -27,9 +27,9 @@ async fn main() -> Result<(), BoxError> {
         open(env::var("DATABASE_URL").map_err(|_| "DATABASE_URL is not set")?.trim()).await?;
     let (doquill_inbox, davi_inbox) =
         (Inbox::new(store.clone(), "doquill"), Inbox::new(store, "davi"));
-    let doquill_worker = Worker::transactional(doquill_inbox.clone(), on_doquill);
-    let doquill_worker = doquill_worker.run_until(process::stop_signal()?);
-    let davi_worker = Worker::new(davi_inbox.clone(), on_davi).run_until(process::stop_signal()?);
+    let worker = Worker::batched(doquill_inbox.clone(), on_doquill)
+        .and(Worker::new(davi_inbox.clone(), on_davi))
+        .run_until(process::stop_signal()?);
 
     let routes = move |app: &mut web::ServiceConfig| {
         app.route("/webhooks/doquill", store_in(doquill, doquill_inbox));
@@ -44,7 +44,7 @@ async fn main() -> Result<(), BoxError> {
         .bind(process::listen_address())?;
     server.addrs().iter().for_each(|address| eprintln!("listening on {address}"));
     let server = tokio::spawn(server.run());
-    tokio::try_join!(doquill_worker, davi_worker)?;
+    worker.await?;
     Ok(server.await??)
 }
 
@@ -61,16 +61,23 @@ async fn open(url: &str) -> Result<PgStore, BoxError> {
     Ok(PgStore::open(PgPool::connect(url).await?).await?)
 }
 
-/// An error is retried for about a day. What goes through `transaction` happens exactly once.
+/// Gets whatever is due, from one event to 256. What goes through `transaction` happens exactly
+/// once. After an error, the event that caused it is found, and retried for about a day.
 async fn on_doquill(
-    WebhookEvent { event, delivery }: WebhookEvent,
+    batch: Vec<WebhookEvent>,
     mut transaction: Transaction<PgStore>,
 ) -> Result<(), HandlerError> {
-    if let Event::RenderSucceeded(render) = &event {
-        let insert = sqlx::query("INSERT INTO renders (event_id) VALUES ($1)").bind(&render.id);
-        insert.execute(transaction.connection().await?).await?;
+    let mut rendered = Vec::new();
+    for webhook in &batch {
+        if let Event::RenderSucceeded(render) = &webhook.event {
+            rendered.push(&render.id);
+        }
     }
-    print_handled(&delivery, event.event_type());
+    let insert = sqlx::query("INSERT INTO renders (event_id) SELECT unnest($1)").bind(rendered);
+    insert.execute(transaction.connection().await?).await?;
+    for WebhookEvent { event, delivery } in &batch {
+        print_handled(delivery, event.event_type());
+    }
     Ok(())
 }
 

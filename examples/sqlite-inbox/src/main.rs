@@ -42,14 +42,14 @@ async fn main() -> Result<(), BoxError> {
     let doquill_worker = Worker::transactional(doquill_inbox, move |webhook, transaction| {
         on_doquill(webhook, transaction, downloads.clone())
     });
-    let doquill_worker = doquill_worker.run_until(process::stop_signal()?);
-    let davi_worker = Worker::new(davi_inbox, on_davi).run_until(process::stop_signal()?);
+    let worker = doquill_worker.and(Worker::new(davi_inbox, on_davi));
+    let worker = worker.run_until(process::stop_signal()?);
 
     let stop = process::stop_signal()?;
     let listener = tokio::net::TcpListener::bind(process::listen_address()).await?;
     eprintln!("listening on {}", listener.local_addr()?);
     let server = tokio::spawn(hookward_axum::serve(listener, app, stop));
-    tokio::try_join!(doquill_worker, davi_worker)?;
+    worker.await?;
     server.await?;
     store.close().await;
     Ok(())
@@ -99,13 +99,8 @@ fn print_handled(delivery: &Delivery, event_type: &str) {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use axum::body::Body;
-    use hookward_axum::{
-        inbox::{InboxAdmin, State},
-        testing::{Sender, doquill},
-    };
+    use hookward_axum::testing::{Sender, doquill, drain};
     use tower::ServiceExt;
 
     use super::*;
@@ -125,15 +120,10 @@ mod tests {
         for _ in 0..2 {
             assert_eq!(route.clone().oneshot(signed.to_http::<Body>("/")).await?.status(), 200);
         }
-        let drained = async {
-            while store.count(None, State::Pending).await.is_ok_and(|pending| pending > 0) {
-                tokio::time::sleep(Duration::from_millis(10)).await;
-            }
-        };
         let worker = Worker::transactional(inbox, |webhook, transaction| {
             on_doquill(webhook, transaction, None)
         });
-        tokio::time::timeout(Duration::from_secs(30), worker.run_until(drained)).await??;
+        drain(worker).await;
 
         let rows: i64 =
             sqlx::query_scalar("SELECT count(*) FROM renders").fetch_one(store.pool()).await?;

@@ -1,4 +1,4 @@
-use hookward::inbox::{InboxStore, Record};
+use hookward::{Provider, inbox::Inbox, testing::Sender};
 use hookward_sqlx::SqliteStore;
 use serde_json::{Value, json};
 use sqlx::{ConnectOptions, Connection, sqlite::SqliteConnectOptions};
@@ -10,28 +10,21 @@ async fn filled(more_dead: usize) -> Shell {
     let shell = Shell::without_secret().env("DATABASE_URL", "sqlite://inbox.db");
     shell.run("inbox migrate").exits(0).says("up to date");
     let store = SqliteStore::open(shell.folder.path().join("inbox.db")).await.unwrap();
-    let row = |id: &str, body: &[u8]| {
-        let record = Record {
-            provider: "doquill".into(),
-            tenant: None,
-            id: Some(id.into()),
-            event_type: Some("render.failed".into()),
-            secret_name: "secret 1".into(),
-            data_path: "data".into(),
-            headers: "{}".into(),
-            body: body.to_vec().into(),
-        };
-        (None, record)
-    };
-    let rows =
-        [row("a", b"{}"), row("b", b"{}"), row("c", b"\xff"), row(HOSTILE, HOSTILE.as_bytes())];
-    store.insert("renders", &rows).await.unwrap();
+    let sender = Sender::random(Provider::doquill());
+    let (renders, other) =
+        (Inbox::new(store.clone(), "renders"), Inbox::new(store.clone(), "other"));
+    let typed = br#"{"type":"render.failed"}"#;
+    for (id, body) in
+        [("a", &typed[..]), ("b", b"{}"), ("c", b"\xff"), (HOSTILE, HOSTILE.as_bytes())]
+    {
+        sender.request(body.to_vec()).id(id).deliver(&renders, None).await;
+    }
     for _ in 0..more_dead {
-        store.insert("other", &[row("more", b"{}")]).await.unwrap();
+        sender.request("{}").deliver(&other, None).await;
     }
     let spread = "UPDATE hookward_inbox SET attempts = 3, last_error = $1,
         token = CASE number WHEN 2 THEN 7 END,
-        state = CASE number WHEN 2 THEN 'pending' WHEN 3 THEN 'done' ELSE 'dead' END WHERE number > 1";
+        state = CASE number WHEN 2 THEN 'running' WHEN 3 THEN 'done' ELSE 'dead' END WHERE number > 1";
     sqlx::query(spread).bind(HOSTILE).execute(store.pool()).await.unwrap();
     store.close().await;
     shell

@@ -1,54 +1,44 @@
 use std::time::{Duration, SystemTime};
 
+use async_trait::async_trait;
+
 use super::{Record, State};
 use crate::BoxError;
 
 /// What an operator can do with an inbox store. Where the endpoint is `None`, all are meant.
+///
+/// It works as `dyn InboxAdmin`. To implement it, use the `async-trait` crate.
+#[async_trait]
 pub trait InboxAdmin: Send + Sync {
     /// How many deliveries are in `state`.
-    fn count(
-        &self,
-        endpoint: Option<&str>,
-        state: State,
-    ) -> impl Future<Output = Result<u64, BoxError>> + Send;
+    async fn count(&self, endpoint: Option<&str>, state: State) -> Result<u64, BoxError>;
 
     /// How long ago the oldest pending delivery arrived.
-    fn oldest_pending(
-        &self,
-        endpoint: Option<&str>,
-    ) -> impl Future<Output = Result<Option<Duration>, BoxError>> + Send;
+    async fn oldest_pending(&self, endpoint: Option<&str>) -> Result<Option<Duration>, BoxError>;
 
     /// The deliveries that match, newest first.
-    fn list(&self, filter: &Filter) -> impl Future<Output = Result<Vec<Entry>, BoxError>> + Send;
+    async fn list(&self, filter: &Filter) -> Result<Vec<Entry>, BoxError>;
 
     /// One delivery, with its headers and body.
-    fn show(
-        &self,
-        number: i64,
-    ) -> impl Future<Output = Result<Option<(Entry, Record)>, BoxError>> + Send;
+    async fn show(&self, number: i64) -> Result<Option<(Entry, Record)>, BoxError>;
 
     /// Makes a delivery pending now, with no attempts. A done one is then handled again.
     /// Returns `false` if it is running or does not exist.
-    fn retry(&self, number: i64) -> impl Future<Output = Result<bool, BoxError>> + Send;
+    async fn retry(&self, number: i64) -> Result<bool, BoxError>;
 
     /// Deletes a delivery, so that a repeat of it counts as new.
     /// Returns `false` if it is running or does not exist.
-    fn delete(&self, number: i64) -> impl Future<Output = Result<bool, BoxError>> + Send;
+    async fn delete(&self, number: i64) -> Result<bool, BoxError>;
 
     /// Every count, and the age of the oldest pending delivery.
-    fn stats(
-        &self,
-        endpoint: Option<&str>,
-    ) -> impl Future<Output = Result<Stats, BoxError>> + Send {
-        async move {
-            Ok(Stats {
-                pending: self.count(endpoint, State::Pending).await?,
-                running: self.count(endpoint, State::Running).await?,
-                done: self.count(endpoint, State::Done).await?,
-                dead: self.count(endpoint, State::Dead).await?,
-                oldest_pending: self.oldest_pending(endpoint).await?,
-            })
-        }
+    async fn stats(&self, endpoint: Option<&str>) -> Result<Stats, BoxError> {
+        Ok(Stats {
+            pending: self.count(endpoint, State::Pending).await?,
+            running: self.count(endpoint, State::Running).await?,
+            done: self.count(endpoint, State::Done).await?,
+            dead: self.count(endpoint, State::Dead).await?,
+            oldest_pending: self.oldest_pending(endpoint).await?,
+        })
     }
 }
 
@@ -102,9 +92,11 @@ pub struct Entry {
     pub id: Option<String>,
     /// Its event type.
     pub event_type: Option<String>,
+    /// Its [order key](super::Inbox::order_by).
+    pub order_key: Option<String>,
     /// Where it stands.
     pub state: State,
-    /// How many attempts have started.
+    /// How many attempts it has spent. One that is running now counts when it ends.
     pub attempts: u32,
     /// When it arrived.
     pub received_at: SystemTime,

@@ -2,33 +2,45 @@
 
 use std::{
     collections::VecDeque,
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
 use tokio::sync::oneshot;
 
-use super::{Inbox, InboxStore, Record};
-use crate::{
-    BoxError, Delivery,
-    adapter::Detach,
-    dedupe::Key,
-    guard::{Interrupted, call_store},
+use super::{
+    InboxStore, Shared,
+    driver::{NewDelivery, StoreError, StoreParams, step},
 };
+use crate::BoxError;
 
 const MAX_WAITING: usize = 4096;
-const MAX_WAITING_BYTES: usize = 128 << 20;
-const MAX_BATCH: usize = 128;
+const MAX_WAITING_BYTES: usize = 256 << 20;
+/// A body up to this size is taken even when large ones have filled the queue.
+const SMALL_BODY: usize = 64 << 10;
+const MAX_BATCH: usize = 256;
 const MAX_BATCH_BYTES: usize = 8 << 20;
 
-type Row = (Option<Key>, Record);
 type Committed = oneshot::Sender<Result<(), String>>;
+
+/// Returns once the delivery is durable, or was already there.
+pub(super) async fn submit<S: InboxStore>(
+    inbox: &Arc<Shared<S>>,
+    delivery: NewDelivery,
+) -> Result<(), BoxError> {
+    let (committed, result) = oneshot::channel();
+    if inbox.queue.push(delivery, committed)? {
+        // A task, so that the commit goes on for the others if this sender hangs up.
+        tokio::spawn(Committer { inbox: inbox.clone(), is_drained: false }.run());
+    }
+    Ok(result.await.map_err(|_| "its runtime is shutting down")??)
+}
 
 #[derive(Default)]
 pub(super) struct Queue(Mutex<Waiting>);
 
 #[derive(Default)]
 struct Waiting {
-    rows: VecDeque<(Row, Committed)>,
+    deliveries: VecDeque<(NewDelivery, Committed)>,
     bytes: usize,
     has_committer: bool,
 }
@@ -39,119 +51,85 @@ impl Queue {
     }
 
     /// Returns whether the caller must start a committer.
-    fn push(&self, row: Row, committed: Committed) -> Result<bool, BoxError> {
-        let mut waiting = self.lock();
-        if waiting.rows.len() >= MAX_WAITING || waiting.bytes >= MAX_WAITING_BYTES {
+    fn push(&self, delivery: NewDelivery, committed: Committed) -> Result<bool, BoxError> {
+        let (mut waiting, size) = (self.lock(), delivery.record.body.len());
+        if waiting.deliveries.len() >= MAX_WAITING
+            || (waiting.bytes >= MAX_WAITING_BYTES && size > SMALL_BODY)
+        {
             return Err("its queue is full; the database is too slow for this load".into());
         }
-        waiting.bytes += row.1.body.len();
-        waiting.rows.push_back((row, committed));
+        waiting.bytes += size;
+        waiting.deliveries.push_back((delivery, committed));
         Ok(!std::mem::replace(&mut waiting.has_committer, true))
     }
 
-    /// An empty batch also tells the committer that it is relieved.
-    fn next_batch(&self) -> Vec<(Row, Committed)> {
+    /// The oldest delivery, and those after it that fit beside it: a small body does not wait for
+    /// a row of large ones. An empty batch means that the queue is drained: the committer exits,
+    /// and the next push starts a new one.
+    fn next_batch(&self) -> (Vec<NewDelivery>, Vec<Committed>) {
         let mut waiting = self.lock();
-        let (mut batch, mut bytes) = (Vec::new(), 0);
+        let (mut batch, mut passed_over, mut room) = (Vec::new(), 0, MAX_BATCH_BYTES);
         while batch.len() < MAX_BATCH
-            && bytes < MAX_BATCH_BYTES
-            && let Some((row, committed)) = waiting.rows.pop_front()
+            && let Some((delivery, _)) = waiting.deliveries.get(passed_over)
         {
-            bytes += row.1.body.len();
-            batch.push((row, committed));
+            let size = delivery.record.body.len();
+            if batch.is_empty() || size <= room {
+                room -= if batch.is_empty() { 0 } else { size };
+                waiting.bytes -= size;
+                batch.extend(waiting.deliveries.remove(passed_over));
+            } else {
+                passed_over += 1;
+            }
         }
-        waiting.bytes -= bytes;
         waiting.has_committer = !batch.is_empty();
-        batch
-    }
-}
-
-impl<S: InboxStore> Inbox<S> {
-    /// Returns once the delivery is durable, or was already there.
-    pub(crate) async fn store(&self, delivery: &Delivery) -> Result<(), BoxError> {
-        let key = delivery.id().map(|id| Key::new(&self.0.endpoint, delivery.tenant(), id));
-        let (committed, result) = oneshot::channel();
-        if self.0.queue.push((key, Record::new(delivery)), committed)? {
-            // Run here, which spares a lone request two task switches. If this sender hangs up,
-            // the commit goes on for the others.
-            let committing = Box::pin(Committer { inbox: self.clone(), relieved: false }.run());
-            Detach::new(committing, |rest| drop(tokio::spawn(rest))).await;
-        }
-        call_store(async { Ok(result.await??) }).await
+        batch.into_iter().unzip()
     }
 }
 
 struct Committer<S> {
-    inbox: Inbox<S>,
-    relieved: bool,
+    inbox: Arc<Shared<S>>,
+    is_drained: bool,
 }
 
 impl<S: InboxStore> Committer<S> {
-    /// Commits one batch, and leaves any further ones to a task.
     async fn run(mut self) {
-        let first = self.next_batch();
-        self.commit(first).await;
-        let mut batch = self.next_batch();
-        if !self.relieved {
-            tokio::spawn(async move {
-                while !self.relieved {
-                    self.commit(batch).await;
-                    batch = self.next_batch();
-                }
-            });
-        }
-    }
-
-    fn next_batch(&mut self) -> Vec<(Row, Committed)> {
-        let batch = self.inbox.0.queue.next_batch();
-        self.relieved = batch.is_empty();
-        batch
-    }
-
-    async fn commit(&self, mut batch: Vec<(Row, Committed)>) {
-        // One order in every replica keeps their batches from deadlocking.
-        batch.sort_by_key(|((key, _), _)| *key);
-        let (mut rows, mut waiters) = (Vec::<Row>::new(), Vec::new());
-        for (row, committed) in batch {
-            if row.0.is_none() || rows.last().is_none_or(|last| last.0 != row.0) {
-                rows.push(row);
+        loop {
+            let (deliveries, waiters) = self.inbox.queue.next_batch();
+            self.is_drained = deliveries.is_empty();
+            if self.is_drained {
+                return;
             }
-            waiters.push((rows.len() - 1, committed));
-        }
-        let results = self.insert(&rows).await;
-        for (row, committed) in waiters {
-            let _ = committed.send(results[row].clone());
-        }
-    }
-
-    /// One result for each row. A batch that is refused is tried row by row, so that a bad row
-    /// does not fail its neighbours; a store that hangs is not asked again.
-    async fn insert(&self, rows: &[Row]) -> Vec<Result<(), String>> {
-        let shared = &self.inbox.0;
-        let mut results = Vec::new();
-        let mut step = rows.len();
-        while let Some(part) = rows[results.len()..].get(..step).filter(|part| !part.is_empty()) {
-            match call_store(shared.store.insert(&shared.endpoint, part)).await {
-                Ok(()) => {
-                    results.resize(results.len() + step, Ok(()));
-                    shared.arrivals.send_replace(());
+            let mut result = self.store(&deliveries).await;
+            // A batch that is refused is tried row by row, so that a bad row fails alone.
+            let mut is_split = matches!(result, Err(StoreError::Refused(_))) && waiters.len() > 1;
+            for (delivery, committed) in deliveries.chunks(1).zip(waiters) {
+                if is_split {
+                    result = self.store(delivery).await;
+                    is_split = !matches!(result, Err(StoreError::Unavailable(_)));
                 }
-                Err(error) if matches!(error.downcast_ref(), Some(Interrupted::TimedOut)) => {
-                    results.resize(rows.len(), Err(error.to_string()));
-                }
-                Err(_) if step > 1 => step = 1,
-                Err(error) => results.push(Err(error.to_string())),
+                let _ = committed.send(result.as_ref().copied().map_err(ToString::to_string));
             }
         }
-        results
+    }
+
+    async fn store(&self, deliveries: &[NewDelivery]) -> Result<(), StoreError> {
+        let Shared { store, endpoint, arrivals, .. } = &*self.inbox;
+        let params = StoreParams { endpoint, deliveries };
+        match step(store.store(params)).await {
+            // A dead connection shows only when it is used, and the store has now replaced it.
+            Err(StoreError::Unavailable(_)) => step(store.store(params)).await?,
+            result => result?,
+        }
+        arrivals.send_replace(());
+        Ok(())
     }
 }
 
 // If its runtime stops, those waiting get an error and the next delivery starts a new committer.
 impl<S> Drop for Committer<S> {
     fn drop(&mut self) {
-        if !self.relieved {
-            *self.inbox.0.queue.lock() = Waiting::default();
+        if !self.is_drained {
+            *self.inbox.queue.lock() = Waiting::default();
         }
     }
 }

@@ -3,7 +3,7 @@ use std::{collections::BTreeMap, fmt, sync::Arc};
 use bytes::Bytes;
 
 use crate::{
-    Delivery, ParseError,
+    Attempt, Delivery,
     delivery::{Contents, Origin},
 };
 
@@ -44,23 +44,25 @@ impl Record {
     }
 
     /// Private, because only what was verified may become a delivery.
-    pub(super) fn into_delivery(self) -> Result<Delivery, ParseError> {
+    pub(super) fn into_delivery(self, attempt: Attempt) -> Delivery {
         let Self { provider, tenant, id, event_type, secret_name, data_path, headers, body } = self;
-        let headers: BTreeMap<_, _> = serde_json::from_str(&headers)
-            .map_err(|_| ParseError::new("its stored headers are damaged"))?;
-        Ok(Delivery(Arc::new(Contents {
+        // Only an edit by hand can damage them, and they are hints: the signature never covered them.
+        let headers: BTreeMap<_, _> = serde_json::from_str(&headers).unwrap_or_default();
+        Delivery(Arc::new(Contents {
             origin: Arc::new(Origin {
                 provider,
                 tenant,
                 secret_name,
                 type_paths: Vec::new(),
                 data_path,
+                event_time: None,
             }),
             id,
             event_type: event_type.into(),
             headers: headers.into_iter().collect(),
             body,
-        })))
+            attempt: Some(attempt),
+        }))
     }
 }
 

@@ -11,6 +11,7 @@ impl Provider {
     /// [Doquill](crate::doquill): Standard Webhooks, under `webhook-*` names only.
     pub fn doquill() -> Self {
         Self { id_echo: Some("id"), ..Self::standard_as("doquill", "webhook-", KeyFormat::Base64) }
+            .event_time(Field::body("created_at"), TimeFormat::Rfc3339)
     }
 
     /// Davi. Its envelope is unpublished, so read it as your own type or as JSON.
@@ -61,6 +62,7 @@ impl Provider {
     pub fn stripe() -> Self {
         Self::new("stripe", "stripe-signature", Hmac::sha256("{timestamp}.{body}").prefix("v1="))
             .secret_form(secret_forms::STRIPE)
+            .event_time(Field::body("created"), TimeFormat::Seconds)
             .timestamp(Field::header_entry("stripe-signature", "t="), TimeFormat::Seconds)
             .id(Field::body("id"))
             .event_type([Field::body("type")])

@@ -63,6 +63,7 @@ pub struct Provider {
     /// Some kinds of delivery have no id, so its absence is no sign of a mistake.
     id_is_optional: bool,
     pub(crate) event_type: Vec<Field>,
+    pub(crate) event_time: Option<(Field, TimeFormat)>,
     pub(crate) data_path: String,
     pub(crate) kept_headers: Vec<String>,
     pub(crate) header_alias: Option<(String, String)>,
@@ -117,6 +118,7 @@ impl Provider {
             id_scope: None,
             id_is_optional: false,
             event_type: Vec::new(),
+            event_time: None,
             data_path: String::new(),
             kept_headers: Vec::new(),
             header_alias: None,
@@ -171,6 +173,14 @@ impl Provider {
     /// Where the event type is. The first field that is present wins, headers before the body.
     pub fn event_type(mut self, fields: impl IntoIterator<Item = Field>) -> Self {
         self.event_type = fields.into_iter().collect();
+        self
+    }
+
+    /// Where the time is at which the event happened. It must be the same on each retry. The inbox
+    /// orders a key's deliveries by it, and by arrival without it. A header is also kept.
+    pub fn event_time(mut self, field: Field, format: TimeFormat) -> Self {
+        self.kept_headers.extend(field.header_name().map(str::to_owned));
+        self.event_time = Some((field, format));
         self
     }
 

@@ -28,7 +28,7 @@ impl TimeFormat {
         if self == Self::Unchecked {
             return Ok(());
         }
-        let sent = self.seconds(text).ok_or(VerifyError::MalformedTimestamp)?;
+        let sent = self.since_1970(text).ok_or(VerifyError::MalformedTimestamp)?.as_secs();
         let now = now.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
         let skew = Duration::from_secs(sent.abs_diff(now));
         if skew <= if sent < now { max_age } else { max_lead } {
@@ -42,11 +42,12 @@ impl TimeFormat {
         }
     }
 
-    fn seconds(self, text: &str) -> Option<u64> {
+    #[inline]
+    pub(crate) fn since_1970(self, text: &str) -> Option<Duration> {
         match self {
-            Self::Seconds | Self::Unchecked => text.parse().ok(),
-            Self::Milliseconds => text.parse::<u64>().ok().map(|millis| millis / 1000),
-            Self::Rfc3339 => text.parse::<jiff::Timestamp>().ok()?.as_second().try_into().ok(),
+            Self::Seconds | Self::Unchecked => text.parse().ok().map(Duration::from_secs),
+            Self::Milliseconds => text.parse().ok().map(Duration::from_millis),
+            Self::Rfc3339 => text.parse::<jiff::Timestamp>().ok()?.as_duration().try_into().ok(),
         }
     }
 }

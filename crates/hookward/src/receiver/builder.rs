@@ -6,7 +6,7 @@ use std::{
 
 use super::{
     Receiver, Secrets, Shared, Tenant, body::Bodies, budget::Budget, outcome::Reporter,
-    running::Running, tenant::Lookup,
+    running::Running, tenant::Lookup, wanted::WantedTypes,
 };
 use crate::{
     BoxError, ConfigError, Head, Provider, Secret,
@@ -31,6 +31,7 @@ pub struct ReceiverBuilder {
     body_timeout: Duration,
     store_timeout: Duration,
     rotating: bool,
+    wanted: WantedTypes,
     max_handlers: u32,
     buffer_limit: Option<usize>,
 }
@@ -41,6 +42,7 @@ impl ReceiverBuilder {
             // The rest of the deadline is for the network, so that the sender hears the 503.
             store_timeout: (provider.deadline() / 5 * 4).min(LONGEST_DEFAULT_STORE_TIMEOUT),
             rotating: false,
+            wanted: WantedTypes::default(),
             provider,
             secrets: Vec::new(),
             lookup: None,
@@ -104,6 +106,16 @@ impl ReceiverBuilder {
         self
     }
 
+    /// Takes only these event types. `invoice.*` stands for all that start with `invoice.`, and
+    /// letter case is ignored.
+    ///
+    /// Other events get 200 and are counted as `ignored`; they are not handled, stored or
+    /// remembered. An event whose type cannot be read is kept.
+    pub fn only(mut self, event_types: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        self.wanted.add(event_types);
+        self
+    }
+
     /// Remembers ids in `store`, in place of the last 100,000 in memory.
     ///
     /// Replicas of one endpoint give the same `endpoint` name. Other endpoints must give another,
@@ -139,7 +151,7 @@ impl ReceiverBuilder {
         self
     }
 
-    /// How many handlers may run at once. Further deliveries get 503. The default is 1,024.
+    /// How many inline handlers may run at once. Further deliveries get 503. The default is 1,024.
     pub fn max_handlers(mut self, count: u32) -> Self {
         self.max_handlers = count;
         self
@@ -174,6 +186,8 @@ impl ReceiverBuilder {
             return refuse("the dedupe store needs an endpoint name");
         }
 
+        self.wanted.check(&self.provider).map_err(ConfigError::Setting)?;
+
         let mut rules = Rules::new(self.provider)?;
         rules.clock = self.clock;
         let secrets = match self.lookup {
@@ -195,6 +209,7 @@ impl ReceiverBuilder {
             handler_timeout: self.handler_timeout,
             store_timeout: self.store_timeout,
             rotating: self.rotating,
+            wanted: self.wanted,
             rules,
             secrets,
             store,

@@ -28,6 +28,9 @@ impl<'a> Verified<'a> {
     /// Claims the delivery's id for an inline handler.
     pub async fn claim(self) -> Result<Claimed<'a>, Reply> {
         let shared = &self.receiver.0;
+        if let Err(failure) = self.slot.admit_handler() {
+            return Err(self.failed(failure));
+        }
         let start = Instant::now();
         let Some(id) = self.delivery.id() else {
             return Ok(Claimed { verified: self, claim: None, start });
@@ -99,7 +102,9 @@ impl Claimed<'_> {
         let (verified, provider) = (&self.verified, &self.verified.receiver.0.rules.provider);
         let mut response = result.map_err(|why| {
             verified.failed(match why {
-                Interrupted::Panicked => Outcome::HandlerPanicked.because("the handler panicked"),
+                Interrupted::Panicked(_) => {
+                    Outcome::HandlerPanicked.because("the handler panicked")
+                }
                 Interrupted::TimedOut => Outcome::HandlerTimedOut
                     .because("the handler was cancelled; raise handler_timeout or use the inbox"),
             })

@@ -6,6 +6,7 @@ mod outcome;
 mod running;
 mod tenant;
 mod verify;
+mod wanted;
 
 use std::{fmt, sync::Arc, time::Duration};
 
@@ -42,6 +43,7 @@ struct Shared {
     handler_timeout: Duration,
     store_timeout: Duration,
     rotating: bool,
+    wanted: wanted::WantedTypes,
     bodies: body::Bodies,
     budget: budget::Budget,
     running: running::Running,
@@ -75,6 +77,11 @@ impl Receiver {
     /// for a handler whose sender has hung up.
     pub async fn shutdown(&self) {
         self.0.running.close().await;
+    }
+
+    #[cfg(feature = "inbox")]
+    pub(crate) fn provider(&self) -> &Provider {
+        &self.0.rules.provider
     }
 
     async fn forget_key(&self, key: Key) -> Result<(), BoxError> {

@@ -17,6 +17,7 @@ pub(crate) enum Outcome {
     #[cfg(feature = "inbox")]
     Stored,
     Duplicate,
+    Ignored,
     Handshake,
     Unsigned,
     BadSignature,
@@ -64,6 +65,7 @@ impl Outcome {
             #[cfg(feature = "inbox")]
             Self::Stored => ("stored", 200),
             Self::Duplicate => ("duplicate", 200),
+            Self::Ignored => ("ignored", 200),
             Self::Handshake => ("handshake", 200),
             Self::Unsigned => ("unsigned", 401),
             Self::BadSignature => ("bad_signature", 401),

@@ -15,7 +15,11 @@ pub(super) struct Running {
     idle: Notify,
 }
 
-pub(super) struct Slot<'a>(&'a Running);
+pub(super) struct Slot<'a> {
+    running: &'a Running,
+    /// How many were running when it entered.
+    others: u32,
+}
 
 impl Running {
     pub(super) fn new(limit: u32) -> Self {
@@ -30,14 +34,10 @@ impl Running {
     pub(super) fn enter(&self) -> Result<Slot<'_>, Failure> {
         // Counting first means that `close` either sees this slot or is seen here.
         let others = self.count.fetch_add(1, SeqCst);
-        let slot = Slot(self);
+        let slot = Slot { running: self, others };
         if self.closed.load(SeqCst) {
             Err(Outcome::ShuttingDown
                 .because("the receiver is shutting down; the sender should retry"))
-        } else if others >= self.limit {
-            Err(Outcome::Overloaded.because(
-                "too many handlers are running; speed them up, raise max_handlers or use the inbox",
-            ))
         } else {
             Ok(slot)
         }
@@ -52,10 +52,22 @@ impl Running {
     }
 }
 
+impl Slot<'_> {
+    /// Only inline handlers are bounded here. The inbox bounds its own queue.
+    pub(super) fn admit_handler(&self) -> Result<(), Failure> {
+        if self.others < self.running.limit {
+            return Ok(());
+        }
+        Err(Outcome::Overloaded.because(
+            "too many handlers are running; speed them up, raise max_handlers or use the inbox",
+        ))
+    }
+}
+
 impl Drop for Slot<'_> {
     fn drop(&mut self) {
-        if self.0.count.fetch_sub(1, SeqCst) == 1 && self.0.closed.load(SeqCst) {
-            self.0.idle.notify_waiters();
+        if self.running.count.fetch_sub(1, SeqCst) == 1 && self.running.closed.load(SeqCst) {
+            self.running.idle.notify_waiters();
         }
     }
 }

@@ -20,7 +20,7 @@ pub struct Verified<'a> {
     pub(super) receiver: &'a Receiver,
     pub(super) delivery: Delivery,
     pub(super) span: Span,
-    _slot: Slot<'a>,
+    pub(super) slot: Slot<'a>,
 }
 
 impl<'a> Verified<'a> {
@@ -63,6 +63,9 @@ impl<'a> Verified<'a> {
             reporter.succeeded(&span, Outcome::Handshake);
             return Err(handshake.into());
         }
+        if !shared.wanted.includes(&delivery) {
+            return Err(reporter.succeeded(&span, Outcome::Ignored));
+        }
         if let (None, Some(field)) = (delivery.id(), rules.provider.expected_id()) {
             reporter.missing_id(&span, &delivery, field);
         }
@@ -70,13 +73,13 @@ impl<'a> Verified<'a> {
             .running
             .enter()
             .map_err(|failure| reporter.failed(&span, Some(&delivery), failure))?;
-        Ok(Self { receiver, delivery, span, _slot: slot })
+        Ok(Self { receiver, delivery, span, slot })
     }
 
     /// Commits the delivery to an inbox, whose unique key drops repeats.
     #[cfg(feature = "inbox")]
     pub async fn store<S: crate::inbox::InboxStore>(self, inbox: &crate::inbox::Inbox<S>) -> Reply {
-        let storing = inbox.store(&self.delivery);
+        let storing = inbox.enqueue(&self.delivery);
         match crate::guard::call_within(self.receiver.0.store_timeout, storing).await {
             Ok(()) => self.succeeded(Outcome::Stored),
             Err(error) => self.failed(

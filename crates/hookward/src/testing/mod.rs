@@ -28,14 +28,14 @@
 mod dedupe_suite;
 pub mod doquill;
 #[cfg(feature = "inbox")]
-mod inbox_suite;
+mod inbox;
 mod request;
 mod sender;
 
 #[cfg(feature = "receiver")]
 pub use dedupe_suite::check_dedupe_store;
 #[cfg(feature = "inbox")]
-pub use inbox_suite::check_inbox_store;
+pub use inbox::{Fault, MemoryInboxStore, MemoryTransaction, Step, check_inbox_store, drain};
 pub use request::{Draft, SignedRequest};
 pub use sender::{Sender, generate_secret};
 

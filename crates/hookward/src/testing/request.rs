@@ -17,7 +17,7 @@ use crate::{
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct Draft<'a> {
-    sender: &'a Sender,
+    pub(super) sender: &'a Sender,
     request: SignedRequest,
     id: Option<String>,
     event_type: Option<String>,

@@ -1,0 +1,110 @@
+//! From the columns that both databases return to the inbox's types. No conversion can fail, so a
+//! row that was edited by hand cannot fail the rest of its batch.
+
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use hookward::inbox::{
+    Entry, Record, State,
+    driver::{ClaimedDelivery, Progress},
+};
+
+/// Capped so that adding the current time cannot overflow.
+pub(crate) fn millis(time: Duration) -> i64 {
+    i64::try_from(time.as_millis()).unwrap_or(i64::MAX).min(i64::MAX / 2)
+}
+
+pub(crate) fn duration(millis: i64) -> Duration {
+    Duration::from_millis(millis.try_into().unwrap_or(0))
+}
+
+pub(crate) fn count(stored: i64) -> u32 {
+    stored.max(0).try_into().unwrap_or(u32::MAX)
+}
+
+/// `ready` and `blocked` are kinds of pending.
+pub(crate) fn state(stored: &str) -> State {
+    stored.parse().unwrap_or(State::Pending)
+}
+
+fn time(millis: i64) -> SystemTime {
+    UNIX_EPOCH + duration(millis)
+}
+
+type Text = Option<String>;
+
+/// `provider, tenant, id, event_type, secret_name, data_path, headers, body`
+pub(crate) type RecordRow = (String, Text, Text, Text, String, String, String, Vec<u8>);
+
+pub(crate) fn record(row: RecordRow) -> Record {
+    let (provider, tenant, id, event_type, secret_name, data_path, headers, body) = row;
+    Record { provider, tenant, id, event_type, secret_name, data_path, headers, body: body.into() }
+}
+
+/// A [`RecordRow`], then `number, received_at, attempts, lost_leases, postponed, handled`, and
+/// whether it is superseded.
+pub(crate) type ClaimedRow = (
+    String,
+    Text,
+    Text,
+    Text,
+    String,
+    String,
+    String,
+    Vec<u8>,
+    i64,
+    i64,
+    i64,
+    i64,
+    i64,
+    bool,
+    bool,
+);
+
+pub(crate) fn claimed(row: ClaimedRow) -> ClaimedDelivery {
+    let (.., number, received_at, attempts, lost_leases, postponed, is_handled, is_superseded) =
+        row;
+    ClaimedDelivery {
+        number,
+        record: record((row.0, row.1, row.2, row.3, row.4, row.5, row.6, row.7)),
+        received_at: time(received_at),
+        progress: Progress {
+            attempts: count(attempts),
+            lost_leases: count(lost_leases),
+            postponed: duration(postponed),
+        },
+        is_handled,
+        is_superseded,
+    }
+}
+
+/// The fields of an [`Entry`], in their order.
+pub(crate) type EntryRow = (i64, String, Text, Text, Text, Text, String, i64, i64, i64, Text);
+
+pub(crate) fn entry(row: EntryRow) -> Entry {
+    let (
+        number,
+        endpoint,
+        tenant,
+        id,
+        event_type,
+        order_key,
+        stored_state,
+        attempts,
+        received_at,
+        due_at,
+        last_error,
+    ) = row;
+    Entry {
+        number,
+        endpoint,
+        tenant,
+        id,
+        event_type,
+        order_key,
+        state: state(&stored_state),
+        attempts: count(attempts),
+        received_at: time(received_at),
+        due_at: time(due_at),
+        last_error,
+    }
+}

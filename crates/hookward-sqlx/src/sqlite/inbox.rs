@@ -1,0 +1,288 @@
+//! The inbox's steps. Each is one turn on the writer, so nothing comes between its statements.
+
+use std::time::Duration;
+
+use hookward::{
+    dedupe::Key,
+    inbox::{
+        InboxAdmin, InboxStore, Record, State,
+        driver::{
+            BeginParams, Change, ClaimParams, Claimed, Commit, NewDelivery, PruneParams,
+            RenewParams, RescueParams, Revocation, SettleParams, StoreError, StoreParams,
+        },
+    },
+};
+use serde_json::json;
+use sqlx::{QueryBuilder, Sqlite, SqliteConnection, query, query_as, query_scalar};
+
+use super::{SqliteStore, SqliteTransaction, claim::claim, json_list, now, refused, unavailable};
+use crate::{
+    admin::UNATTENDED,
+    rows::{self, millis},
+};
+
+/// SQLite cannot tell one process of another's write, so an idle worker looks this often.
+const WATCH_INTERVAL: Duration = Duration::from_millis(20);
+const ROWS_PER_INSERT: usize = 64;
+
+/// Rows of values go between the two parts.
+const INSERT_RECORDS: [&str; 2] = [
+    "INSERT INTO hookward_records
+        (key, provider, tenant, id, event_type, secret_name, data_path, headers, order_key, event_at, body) ",
+    " ON CONFLICT (key) DO NOTHING",
+];
+
+const QUEUE_NEW_RECORDS: &str = "
+    INSERT INTO hookward_inbox (number, endpoint, state, due_at, received_at, lane, size, order_key, order_at)
+    SELECT number, $1, 'ready', $2, $2, substr(coalesce(tenant, ''), 1, 200), length(body), order_key,
+        coalesce(event_at, $2 * 1000)
+    FROM hookward_records ORDER BY number DESC LIMIT $3";
+
+const REVIVE: &str = "
+    UPDATE hookward_inbox SET state = 'pending', attempts = 0, lost_leases = 0, postponed = 0, due_at = $2
+    WHERE +state = 'dead' AND number IN (
+        SELECT number FROM hookward_records WHERE key IN (SELECT unhex(value) FROM json_each($1)))";
+
+const RENEW: &str = "
+    INSERT OR REPLACE INTO hookward_leases SELECT value, $3 FROM json_each($2);
+    SELECT number FROM hookward_inbox INDEXED BY hookward_inbox_running
+    WHERE token IS NOT NULL AND endpoint = $1 AND token IN (SELECT value FROM json_each($2))";
+
+/// Applies one change to the deliveries listed in `$1`.
+const SETTLE: &str = "
+    UPDATE hookward_inbox SET
+        state = iif(handled, 'done', $3), due_at = $4 + iif(handled, 0, $5), handled = FALSE,
+        token = iif($3 = 'running' AND NOT handled, token, NULL),
+        lease_end = iif($3 = 'running' AND NOT handled, lease_end, NULL),
+        started = $3 IN ('pending', 'running') AND NOT handled,
+        last_error = coalesce($6, last_error), attempts = $7, lost_leases = $8, postponed = $9
+    WHERE number IN (SELECT value FROM json_each($1)) AND +token = $2";
+
+/// Makes the head of each listed delivery's key ready, if a claim set it aside.
+const UNBLOCK: &str = "
+    UPDATE hookward_inbox SET state = 'ready' WHERE +state = 'blocked' AND number IN (
+        SELECT (
+            SELECT number FROM hookward_inbox INDEXED BY hookward_inbox_key
+            WHERE endpoint = listed.endpoint AND lane = listed.lane AND order_key = listed.order_key
+                AND state NOT IN ('done', 'dead')
+            ORDER BY started DESC, order_at, number LIMIT 1)
+        FROM hookward_inbox AS listed
+        WHERE number IN (SELECT value FROM json_each($1)) AND +order_key IS NOT NULL)";
+
+/// `$1` has pairs of a number and a token.
+const STATES: &str = "
+    SELECT number, iif(token IS NULL, state, 'running')
+    FROM json_each($1) CROSS JOIN hookward_inbox ON number = value ->> 0
+    WHERE token IS NULL OR token = value ->> 1";
+
+const RESCUE: &str = "
+    UPDATE hookward_inbox AS delivery INDEXED BY hookward_inbox_running
+    SET state = 'pending', token = NULL, lease_end = NULL,
+        lost_leases = lost_leases + (token NOT IN (SELECT value FROM json_each($3))),
+        last_error = iif(token IN (SELECT value FROM json_each($3)), last_error, $4)
+    WHERE token IS NOT NULL AND endpoint = $1 AND token NOT IN (SELECT value FROM json_each($2)) AND (
+        token IN (SELECT value FROM json_each($3))
+        OR coalesce((SELECT lease_end FROM hookward_leases WHERE token = delivery.token), lease_end) <= $5)";
+const SWEEP_LEASES: &str = "DELETE FROM hookward_leases WHERE lease_end <= $1";
+
+const PRUNE: &str = "
+    DELETE FROM hookward_inbox WHERE number IN (
+        SELECT number FROM hookward_inbox INDEXED BY hookward_inbox_done
+        WHERE state = 'done' AND endpoint = $1 AND due_at <= $2 ORDER BY due_at LIMIT $3)";
+
+/// Finds the heads that are blocked because the one before them was removed by hand.
+const STRAYS: &str = "
+    SELECT head.number FROM (
+        SELECT DISTINCT lane, order_key FROM hookward_inbox INDEXED BY hookward_inbox_blocked
+        WHERE state = 'blocked' AND endpoint = $1
+    ) AS waiting
+    CROSS JOIN hookward_inbox AS head ON head.number = (
+        SELECT number FROM hookward_inbox INDEXED BY hookward_inbox_key
+        WHERE endpoint = $1 AND lane = waiting.lane AND order_key = waiting.order_key
+            AND state NOT IN ('done', 'dead')
+        ORDER BY started DESC, order_at, number LIMIT 1)
+    WHERE +head.state = 'blocked'";
+
+const ANY_DUE: &str = "
+    SELECT EXISTS (SELECT 1 FROM hookward_inbox INDEXED BY hookward_inbox_ready WHERE state = 'ready' AND endpoint = $1)
+        OR EXISTS (
+            SELECT 1 FROM hookward_inbox INDEXED BY hookward_inbox_pending
+            WHERE state = 'pending' AND token IS NULL AND endpoint = $1 AND due_at <= $2)";
+
+impl InboxStore for SqliteStore {
+    type Transaction = SqliteTransaction;
+
+    async fn store(&self, params: StoreParams<'_>) -> Result<(), StoreError> {
+        let mut turn = self.writer.begin().await?;
+        store(&mut turn, params).await.map_err(refused)?;
+        turn.commit().await
+    }
+
+    async fn claim(&self, params: ClaimParams<'_>) -> Result<Claimed, StoreError> {
+        claim(self, params).await
+    }
+
+    async fn renew(&self, params: RenewParams<'_>) -> Result<Vec<i64>, StoreError> {
+        let mut turn = self.writer.begin().await?;
+        let renew = query_scalar(RENEW)
+            .bind(params.endpoint)
+            .bind(json_list(params.tokens.iter().map(|token| token.0)));
+        let running = renew
+            .bind(now() + millis(params.lease))
+            .fetch_all(&mut *turn)
+            .await
+            .map_err(refused)?;
+        turn.commit().await.map(|()| running)
+    }
+
+    async fn settle(&self, params: SettleParams<'_>) -> Result<Vec<(i64, State)>, StoreError> {
+        let mut turn = self.writer.begin().await?;
+        let states = settle(&mut turn, params.changes).await.map_err(refused)?;
+        turn.commit().await.map(|()| states)
+    }
+
+    async fn rescue(&self, params: RescueParams<'_>) -> Result<u64, StoreError> {
+        let [held, abandoned] = [params.held, params.abandoned]
+            .map(|tokens| json_list(tokens.iter().map(|token| token.0)));
+        let (mut turn, now) = (self.writer.begin().await?, now());
+        let rescue = query(RESCUE)
+            .bind(params.endpoint)
+            .bind(held)
+            .bind(abandoned)
+            .bind(params.error)
+            .bind(now);
+        let count = rescue.execute(&mut *turn).await.map_err(refused)?.rows_affected();
+        query(SWEEP_LEASES).bind(now).execute(&mut *turn).await.map_err(refused)?;
+        turn.commit().await.map(|()| count)
+    }
+
+    async fn prune(&self, params: PruneParams<'_>) -> Result<u64, StoreError> {
+        let mut turn = self.writer.begin().await?;
+        let prune =
+            query(PRUNE).bind(params.endpoint).bind(now() - millis(params.age)).bind(params.limit);
+        let count = prune.execute(&mut *turn).await.map_err(refused)?.rows_affected();
+        turn.commit().await?;
+        if count < params.limit.into() {
+            let strays = query_scalar(STRAYS)
+                .bind(params.endpoint)
+                .fetch_all(&self.readers)
+                .await
+                .map_err(unavailable)?;
+            let mut turn = self.writer.begin().await?;
+            unblock(&mut turn, strays).await.map_err(refused)?;
+            turn.commit().await?;
+        }
+        Ok(count)
+    }
+
+    async fn begin(&self, params: &BeginParams) -> Result<SqliteTransaction, StoreError> {
+        SqliteTransaction::begin(&self.writer, params).await
+    }
+
+    fn revoked(&self, transaction: &SqliteTransaction) -> Revocation {
+        transaction.revoked()
+    }
+
+    async fn commit(&self, transaction: SqliteTransaction) -> Result<Commit, StoreError> {
+        transaction.commit().await
+    }
+
+    async fn rollback(&self, transaction: SqliteTransaction) {
+        transaction.rollback().await;
+    }
+
+    async fn watch(&self, endpoint: &str, wake: impl Fn() + Send + Sync) -> Result<(), StoreError> {
+        loop {
+            let is_due = query_scalar(ANY_DUE).bind(endpoint).bind(now()).fetch_one(&self.readers);
+            if is_due.await.map_err(unavailable)? {
+                wake();
+            }
+            tokio::time::sleep(WATCH_INTERVAL).await;
+        }
+    }
+
+    async fn unattended(&self) -> Result<Vec<String>, StoreError> {
+        query_scalar(UNATTENDED).bind(now()).fetch_all(&self.readers).await.map_err(unavailable)
+    }
+
+    fn admin(&self) -> &dyn InboxAdmin {
+        self
+    }
+}
+
+async fn store(
+    connection: &mut SqliteConnection,
+    params: StoreParams<'_>,
+) -> Result<(), sqlx::Error> {
+    let (mut added, now) = (0, now());
+    for deliveries in params.deliveries.chunks(ROWS_PER_INSERT) {
+        added += insert_records(deliveries).build().execute(&mut *connection).await?.rows_affected()
+            as i64;
+    }
+    query(QUEUE_NEW_RECORDS)
+        .bind(params.endpoint)
+        .bind(now)
+        .bind(added)
+        .execute(&mut *connection)
+        .await?;
+    if added < params.deliveries.len() as i64 {
+        let keys = params.deliveries.iter().filter_map(|new| new.key).map(|key| key.to_string());
+        query(REVIVE).bind(json_list(keys)).bind(now).execute(connection).await?;
+    }
+    Ok(())
+}
+
+fn insert_records(deliveries: &[NewDelivery]) -> QueryBuilder<Sqlite> {
+    let mut insert = QueryBuilder::new(INSERT_RECORDS[0]);
+    insert.push_values(deliveries, |mut values, NewDelivery { key, record, order, .. }| {
+        let Record { provider, tenant, id, event_type, secret_name, data_path, headers, body } =
+            record;
+        values
+            .push_bind(key.as_ref().map(Key::as_bytes))
+            .push_bind(provider)
+            .push_bind(tenant)
+            .push_bind(id);
+        values.push_bind(event_type).push_bind(secret_name).push_bind(data_path).push_bind(headers);
+        values.push_bind(order.as_ref().map(|order| &order.key));
+        values.push_bind(order.as_ref().and_then(|order| order.event_micros)).push_bind(&body[..]);
+    });
+    insert.push(INSERT_RECORDS[1]);
+    insert
+}
+
+async fn settle(
+    connection: &mut SqliteConnection,
+    changes: &[Change],
+) -> Result<Vec<(i64, State)>, sqlx::Error> {
+    let numbers = |changes: &[Change]| Vec::from_iter(changes.iter().map(|change| change.number));
+    // Successes under one lease differ only in their number, so most changes share a statement.
+    let mut alike = changes.to_vec();
+    alike.sort_by_key(|change| change.token.0);
+    for group in Vec::from_iter(alike.chunk_by(is_alike)) {
+        let [Change { token, state, delay, error, progress, .. }, ..] = group else { continue };
+        let settle =
+            query(SETTLE).bind(json_list(numbers(group))).bind(token.0).bind(state.as_str());
+        let settle = settle.bind(now()).bind(millis(*delay)).bind(error).bind(progress.attempts);
+        settle
+            .bind(progress.lost_leases)
+            .bind(millis(progress.postponed))
+            .execute(&mut *connection)
+            .await?;
+    }
+    unblock(connection, numbers(changes)).await?;
+    let pairs = json_list(changes.iter().map(|change| json!([change.number, change.token.0])));
+    let states: Vec<(i64, String)> = query_as(STATES).bind(pairs).fetch_all(connection).await?;
+    Ok(states.into_iter().map(|(number, state)| (number, rows::state(&state))).collect())
+}
+
+fn is_alike(left: &Change, right: &Change) -> bool {
+    (left.token, left.state, left.delay, &left.error, left.progress)
+        == (right.token, right.state, right.delay, &right.error, right.progress)
+}
+
+pub(super) async fn unblock(
+    connection: &mut SqliteConnection,
+    numbers: Vec<i64>,
+) -> Result<(), sqlx::Error> {
+    query(UNBLOCK).bind(json_list(numbers)).execute(connection).await.map(drop)
+}

@@ -1,0 +1,61 @@
+//! Which deliveries must be handled one after another.
+
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+};
+
+use sha2::{Digest, Sha256};
+
+use super::{driver::Order, record::storable};
+use crate::{Delivery, telemetry::LogLimit};
+
+/// Keys are indexed, and databases limit the size of an index entry.
+const MAX_KEY_BYTES: usize = 200;
+
+/// What [`Inbox::order_by`](super::Inbox::order_by) takes: a dotted path, or a function from
+/// `&Delivery` to `Option<String>`. `Kind` only tells the two apart, and is inferred.
+pub trait OrderBy<Kind>: Send + Sync + 'static {
+    /// The delivery's key, if it has one.
+    fn key(&self, delivery: &Delivery) -> Option<String>;
+}
+
+impl OrderBy<&'static str> for &'static str {
+    fn key(&self, delivery: &Delivery) -> Option<String> {
+        delivery.document().text_at(self)
+    }
+}
+
+impl<F: Fn(&Delivery) -> Option<String> + Send + Sync + 'static> OrderBy<fn()> for F {
+    fn key(&self, delivery: &Delivery) -> Option<String> {
+        self(delivery)
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct KeyFunction(Arc<dyn Fn(&Delivery) -> Option<String> + Send + Sync>);
+
+impl KeyFunction {
+    pub(super) fn new<Kind>(key: impl OrderBy<Kind>) -> Self {
+        Self(Arc::new(move |delivery| key.key(delivery)))
+    }
+
+    pub(super) fn order_of(&self, delivery: &Delivery) -> Option<Order> {
+        static LOG_LIMIT: LogLimit = LogLimit::new();
+        let key = catch_unwind(AssertUnwindSafe(|| self.0(delivery))).unwrap_or_else(|_| {
+            if let Some(suppressed) = LOG_LIMIT.admit() {
+                let id = delivery.id();
+                tracing::error!(id, suppressed, "order_by panicked, so the delivery has no key");
+            }
+            None
+        });
+        let key = key.filter(|key| !key.is_empty())?;
+        Some(Order {
+            key: match key.len() {
+                ..=MAX_KEY_BYTES => storable(&key),
+                _ => const_hex::encode(Sha256::digest(key)),
+            },
+            event_micros: delivery.event_time().and_then(|time| time.as_micros().try_into().ok()),
+        })
+    }
+}

@@ -1,0 +1,94 @@
+//! What a worker does beside handling deliveries.
+
+use std::{
+    sync::{Arc, PoisonError},
+    time::Duration,
+};
+
+use tokio::{task::JoinSet, time::sleep};
+
+use super::source::{Crew, Source};
+use crate::inbox::{
+    InboxStore,
+    driver::{PruneParams, step},
+};
+
+const PRUNE_BATCH: u32 = 1000;
+
+/// They stop when the set is dropped.
+pub(super) fn start<S: InboxStore>(source: &Arc<Source<S>>, crew: &Arc<Crew>) -> JoinSet<()> {
+    let mut chores = JoinSet::new();
+    chores.spawn(watch(source.clone()));
+    chores.spawn(report_unattended(source.clone(), crew.clone()));
+    chores.spawn({
+        let source = source.clone();
+        async move {
+            loop {
+                prune(&source).await;
+                sleep(Duration::from_mins(1)).await;
+            }
+        }
+    });
+    #[cfg(feature = "metrics")]
+    chores.spawn(measure(source.clone()));
+    chores
+}
+
+/// Deletes what has outlived its retention, in steps short enough to hold up nothing else.
+pub(super) async fn prune<S: InboxStore>(source: &Source<S>) {
+    let params =
+        PruneParams { endpoint: source.endpoint(), age: source.retention, limit: PRUNE_BATCH };
+    loop {
+        match step(source.store().prune(params)).await {
+            Ok(count) if count < PRUNE_BATCH.into() => return,
+            Ok(_) => sleep(Duration::from_millis(10)).await,
+            Err(error) => return source.warn("prune the inbox", &error),
+        }
+    }
+}
+
+async fn watch<S: InboxStore>(source: Arc<Source<S>>) {
+    let wake = || source.inbox.shared.arrivals.send_replace(());
+    loop {
+        if let Err(error) = source.store().watch(source.endpoint(), wake).await {
+            tracing::debug!(
+                error = error.to_string(),
+                "cannot watch the inbox, so it is polled for now"
+            );
+        }
+        sleep(Duration::from_secs(1)).await;
+    }
+}
+
+/// Catches a misspelt or renamed endpoint, whose deliveries would wait for ever.
+async fn report_unattended<S: InboxStore>(source: Arc<Source<S>>, crew: Arc<Crew>) {
+    // Workers that start together with this one get time to make their first claims.
+    sleep(Duration::from_secs(2)).await;
+    for endpoint in step(source.store().unattended()).await.unwrap_or_default() {
+        let mut known = crew.known_endpoints.lock().unwrap_or_else(PoisonError::into_inner);
+        if known.insert(endpoint.clone()) {
+            tracing::warn!(
+                endpoint,
+                "deliveries are waiting under an endpoint that no worker serves; check the inbox's name"
+            );
+        }
+    }
+}
+
+#[cfg(feature = "metrics")]
+async fn measure<S: InboxStore>(source: Arc<Source<S>>) {
+    use crate::inbox::State;
+    let (admin, endpoint) = (source.store().admin(), source.endpoint());
+    loop {
+        // Done rows are left out: there may be millions to count.
+        for state in [State::Pending, State::Running, State::Dead] {
+            if let Ok(count) = admin.count(Some(endpoint), state).await {
+                metrics::gauge!("hookward_inbox_deliveries", "endpoint" => endpoint.to_owned(), "state" => state.as_str()).set(count as f64);
+            }
+        }
+        if let Ok(age) = admin.oldest_pending(Some(endpoint)).await {
+            metrics::gauge!("hookward_inbox_oldest_pending_seconds", "endpoint" => endpoint.to_owned()).set(age.unwrap_or_default());
+        }
+        sleep(Duration::from_secs(5)).await;
+    }
+}

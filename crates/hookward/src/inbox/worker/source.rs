@@ -1,0 +1,114 @@
+//! What a worker's loops are given: one inbox's handler and settings, and what they all share.
+
+use std::{
+    collections::HashSet,
+    pin::Pin,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use tokio::{runtime::Handle, sync::Semaphore};
+
+use super::DeadLetter;
+use crate::{
+    Delivery,
+    inbox::{HandlerError, Inbox, InboxStore, Transaction, driver::StoreError},
+    telemetry::LogLimit,
+};
+
+type Boxed<T> = Pin<Box<dyn Future<Output = T> + Send>>;
+type Handling = Boxed<Result<(), HandlerError>>;
+
+/// Parses the deliveries, and starts the user's handler.
+pub(super) type Handler<S> =
+    Box<dyn Fn(&[Delivery], Transaction<S>) -> Result<Handling, HandlerError> + Send + Sync>;
+pub(super) type OnDeadLetter = Arc<dyn Fn(DeadLetter) -> Boxed<()> + Send + Sync>;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Until {
+    Shutdown,
+    Idle,
+}
+
+/// One inbox that a worker serves.
+pub(super) struct Source<S: InboxStore> {
+    pub(super) inbox: Inbox<S>,
+    pub(super) handler: Handler<S>,
+    pub(super) on_dead_letter: Option<OnDeadLetter>,
+    /// `None` for a handler that takes one event.
+    pub(super) batch_size: Option<u32>,
+    pub(super) tenant_limit: Option<u32>,
+    pub(super) timeout: Duration,
+    pub(super) max_attempts: u32,
+    pub(super) first_delay: Duration,
+    pub(super) longest_delay: Duration,
+    pub(super) skips_waits: bool,
+    pub(super) lease: Duration,
+    pub(super) grace: Duration,
+    pub(super) retention: Duration,
+    log_limit: LogLimit,
+}
+
+impl<S: InboxStore> Source<S> {
+    pub(super) fn new(inbox: Inbox<S>, handler: Handler<S>, batch_size: Option<u32>) -> Self {
+        Self {
+            inbox,
+            handler,
+            on_dead_letter: None,
+            batch_size,
+            tenant_limit: None,
+            timeout: Duration::from_mins(5),
+            max_attempts: 36,
+            first_delay: Duration::from_secs(1),
+            longest_delay: Duration::from_mins(40),
+            skips_waits: false,
+            lease: Duration::from_secs(20),
+            grace: Duration::from_secs(25),
+            retention: crate::dedupe::RETENTION,
+            log_limit: LogLimit::new(),
+        }
+    }
+
+    pub(super) fn store(&self) -> &S {
+        &self.inbox.shared.store
+    }
+
+    pub(super) fn endpoint(&self) -> &str {
+        &self.inbox.shared.endpoint
+    }
+
+    pub(super) fn warn(&self, action: &str, error: &StoreError) {
+        if let Some(suppressed) = self.log_limit.admit() {
+            let (endpoint, error) = (self.endpoint(), error.to_string());
+            tracing::warn!(
+                endpoint,
+                error,
+                suppressed,
+                "the worker cannot {action}; check the database"
+            );
+        }
+    }
+}
+
+/// What the sources of one worker share.
+pub(super) struct Crew {
+    pub(super) concurrency: u32,
+    pub(super) slots: Arc<Semaphore>,
+    /// One permit: deliveries that may be killing the process run one at a time.
+    pub(super) quarantine: Arc<Semaphore>,
+    pub(super) runtime: Handle,
+    /// The endpoints that are served, or have been reported as unattended.
+    pub(super) known_endpoints: Mutex<HashSet<String>>,
+}
+
+impl Crew {
+    pub(super) fn new(concurrency: u32, runtime: Handle, endpoints: HashSet<String>) -> Self {
+        Self {
+            concurrency,
+            slots: Arc::new(Semaphore::new(concurrency as usize)),
+            quarantine: Arc::new(Semaphore::new(1)),
+            runtime,
+            known_endpoints: Mutex::new(endpoints),
+        }
+    }
+}

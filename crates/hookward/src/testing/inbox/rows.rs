@@ -1,0 +1,268 @@
+//! The contents of a store in memory, and what each step does to them. Plain scans keep it readable.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    time::{Duration, SystemTime, UNIX_EPOCH},
+};
+
+use tokio::time::Instant;
+
+use crate::{
+    dedupe::{Key, Token},
+    inbox::{
+        Entry, Record, State,
+        driver::{
+            BeginParams, Candidate, ClaimParams, Claimed, ClaimedDelivery, Progress, PruneParams,
+            RenewParams, RescueParams, SettleParams, StoreParams,
+        },
+    },
+};
+
+pub(super) struct Rows {
+    pub(super) by_number: BTreeMap<i64, Row>,
+    last_number: i64,
+    lease_ends: HashMap<i64, SystemTime>,
+    started: (SystemTime, Instant),
+}
+
+pub(super) struct Row {
+    number: i64,
+    key: Option<Key>,
+    pub(super) endpoint: String,
+    pub(super) record: Record,
+    /// The order key, and the time that places it among the others with that key.
+    order: Option<(String, SystemTime)>,
+    pub(super) state: State,
+    token: Option<Token>,
+    was_claimed: bool,
+    is_handled: bool,
+    progress: Progress,
+    pub(super) received_at: SystemTime,
+    pub(super) due_at: SystemTime,
+    last_error: Option<String>,
+}
+
+impl Row {
+    fn lane(&self) -> &str {
+        self.record.tenant.as_deref().unwrap_or_default()
+    }
+
+    fn is_finished(&self) -> bool {
+        matches!(self.state, State::Done | State::Dead)
+    }
+
+    fn order_key(&self) -> Option<(&str, &str)> {
+        self.order.as_ref().map(|(key, _)| (self.lane(), &**key))
+    }
+
+    fn place(&self) -> (Option<SystemTime>, i64) {
+        (self.order.as_ref().map(|(_, time)| *time), self.number)
+    }
+
+    pub(super) fn restart(&mut self, now: SystemTime) {
+        (self.state, self.progress, self.due_at) = (State::Pending, Progress::default(), now);
+    }
+}
+
+impl Rows {
+    pub(super) fn new() -> Self {
+        let started = (SystemTime::now(), Instant::now());
+        Self { by_number: BTreeMap::new(), last_number: 0, lease_ends: HashMap::new(), started }
+    }
+
+    /// Follows Tokio's clock, so that a test can pause it.
+    pub(super) fn now(&self) -> SystemTime {
+        self.started.0 + self.started.1.elapsed()
+    }
+
+    pub(super) fn store(&mut self, params: StoreParams<'_>) {
+        let now = self.now();
+        for new in params.deliveries {
+            if let Some(row) =
+                self.by_number.values_mut().find(|row| new.key.is_some() && row.key == new.key)
+            {
+                if row.state == State::Dead {
+                    row.restart(now);
+                }
+                continue;
+            }
+            let event_time =
+                |micros: i64| UNIX_EPOCH + Duration::from_micros(micros.unsigned_abs());
+            self.last_number += 1;
+            let row = Row {
+                number: self.last_number,
+                key: new.key,
+                endpoint: params.endpoint.to_owned(),
+                record: new.record.clone(),
+                order: new
+                    .order
+                    .clone()
+                    .map(|order| (order.key, order.event_micros.map_or(now, event_time))),
+                state: State::Pending,
+                token: None,
+                was_claimed: false,
+                is_handled: false,
+                progress: Progress::default(),
+                received_at: now,
+                due_at: now,
+                last_error: None,
+            };
+            self.by_number.insert(row.number, row);
+        }
+    }
+
+    pub(super) fn claim(&mut self, params: ClaimParams<'_>) -> Claimed {
+        let now = self.now();
+        let rows =
+            Vec::from_iter(self.by_number.values().filter(|row| row.endpoint == params.endpoint));
+        let mut unfinished = Vec::from_iter(rows.iter().copied().filter(|row| !row.is_finished()));
+        unfinished.sort_by_key(|row| (!row.was_claimed, row.place()));
+        let mut keys = BTreeSet::new();
+        unfinished.retain(|row| row.order_key().is_none_or(|key| keys.insert(key)));
+        let mut due = unfinished;
+        due.retain(|row| row.state == State::Pending && row.due_at <= now);
+        due.sort_by_key(|row| (row.due_at, row.number));
+
+        let running = |lane| {
+            rows.iter().filter(|row| row.token.is_some() && row.lane() == lane).count() as u32
+        };
+        let all_lanes = BTreeSet::from_iter(due.iter().map(|row| row.lane()));
+        let is_walked =
+            |lane: &_| Some(*lane) >= params.from_lane && params.has_room(running(*lane));
+        let walk = Vec::from_iter(all_lanes.into_iter().filter(is_walked));
+        let (lanes, beyond) = walk.split_at(walk.len().min(params.limit as usize));
+        let mut candidates = Vec::new();
+        for (lane, name) in lanes.iter().enumerate() {
+            for is_retry in [false, true] {
+                let drawn =
+                    due.iter().filter(|row| row.lane() == *name && row.was_claimed == is_retry);
+                candidates.extend(drawn.take(params.share(lanes.len()) as usize).map(|row| {
+                    let size = row.record.body.len() as u64;
+                    Candidate { number: row.number, lane, is_retry, is_blocked: false, size }
+                }));
+            }
+        }
+        let selection =
+            params.select(candidates, &Vec::from_iter(lanes.iter().copied().map(running)));
+
+        let is_superseded = |row: &Row| {
+            let mut done = rows.iter().filter(|other| other.state == State::Done);
+            row.order.is_some()
+                && done.any(|other| {
+                    other.order_key() == row.order_key() && other.place() > row.place()
+                })
+        };
+        let deliveries = selection.take.iter().map(|number| &self.by_number[number]).map(|row| {
+            ClaimedDelivery {
+                number: row.number,
+                record: row.record.clone(),
+                received_at: row.received_at,
+                progress: row.progress,
+                is_handled: row.is_handled,
+                is_superseded: is_superseded(row),
+            }
+        });
+        let next_lane = selection.unserved_lane.map(|lane| lanes[lane]).or(beyond.first().copied());
+        let claimed = Claimed {
+            deliveries: deliveries.collect(),
+            next_lane: next_lane.map(str::to_owned),
+            ..Claimed::default()
+        };
+
+        for number in selection.take {
+            self.lease_ends.insert(params.token.0, now + params.lease);
+            let row = self.by_number.get_mut(&number).expect("it was a candidate");
+            (row.state, row.token, row.was_claimed) = (State::Running, Some(params.token), true);
+        }
+        claimed
+    }
+
+    pub(super) fn renew(&mut self, params: RenewParams<'_>) -> Vec<i64> {
+        let end = self.now() + params.lease;
+        self.lease_ends.extend(params.tokens.iter().map(|token| (token.0, end)));
+        let is_held = |row: &&Row| row.token.is_some_and(|token| params.tokens.contains(&token));
+        self.by_number.values().filter(is_held).map(|row| row.number).collect()
+    }
+
+    pub(super) fn settle(&mut self, params: SettleParams<'_>) -> Vec<(i64, State)> {
+        let (now, mut states) = (self.now(), Vec::new());
+        for change in params.changes {
+            let Some(row) = self.by_number.get_mut(&change.number) else { continue };
+            if row.token == Some(change.token) {
+                let is_handled = std::mem::take(&mut row.is_handled);
+                row.state = if is_handled { State::Done } else { change.state };
+                row.due_at = if is_handled { now } else { now + change.delay };
+                row.token.take_if(|_| row.state != State::Running);
+                row.was_claimed = !row.is_finished();
+                row.progress = change.progress;
+                row.last_error = change.error.clone().or(row.last_error.take());
+            }
+            if row.token.is_none_or(|token| token == change.token) {
+                states.push((row.number, row.state));
+            }
+        }
+        states
+    }
+
+    pub(super) fn rescue(&mut self, params: RescueParams<'_>) -> u64 {
+        let (now, mut count) = (self.now(), 0);
+        for row in self.by_number.values_mut().filter(|row| row.endpoint == params.endpoint) {
+            let Some(token) = row.token.filter(|token| !params.held.contains(token)) else {
+                continue;
+            };
+            if !params.abandoned.contains(&token) {
+                if now < self.lease_ends[&token.0] {
+                    continue;
+                }
+                row.progress.lost_leases += 1;
+                row.last_error = Some(params.error.to_owned());
+            }
+            (row.state, row.token) = (State::Pending, None);
+            count += 1;
+        }
+        count
+    }
+
+    pub(super) fn prune(&mut self, params: PruneParams<'_>) -> u64 {
+        let now = self.now();
+        let is_old = |_: &_, row: &mut Row| {
+            row.endpoint == params.endpoint
+                && row.state == State::Done
+                && now.duration_since(row.due_at).is_ok_and(|age| age >= params.age)
+        };
+        self.by_number.extract_if(.., is_old).take(params.limit as usize).count() as u64
+    }
+
+    /// Marks all the deliveries or, if one is not held, none.
+    pub(super) fn mark_handled(
+        &mut self,
+        BeginParams { numbers, token, .. }: &BeginParams,
+    ) -> bool {
+        let is_held = |number| {
+            self.by_number
+                .get(number)
+                .is_some_and(|row| row.token == Some(*token) && !row.is_handled)
+        };
+        let holds_all = numbers.iter().all(is_held);
+        for number in numbers.iter().filter(|_| holds_all) {
+            self.by_number.entry(*number).and_modify(|row| row.is_handled = true);
+        }
+        holds_all
+    }
+
+    pub(super) fn entry(&self, row: &Row) -> Entry {
+        Entry {
+            number: row.number,
+            endpoint: row.endpoint.clone(),
+            tenant: row.record.tenant.clone(),
+            id: row.record.id.clone(),
+            event_type: row.record.event_type.clone(),
+            order_key: row.order.clone().map(|(key, _)| key),
+            state: row.state,
+            attempts: row.progress.attempts,
+            received_at: row.received_at,
+            due_at: row.token.map_or(row.due_at, |token| self.lease_ends[&token.0]),
+            last_error: row.last_error.clone(),
+        }
+    }
+}
