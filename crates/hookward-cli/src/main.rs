@@ -56,6 +56,8 @@ enum Command {
     Listen(listen::Listen),
     /// Send real test events to your receiver, and grade its answers
     Check(check::Check),
+    /// List the built-in providers
+    Providers(provider::List),
     /// Inspect and repair an inbox on SQLite or Postgres
     Inbox(inbox::Inbox),
     /// Print a shell's completion script
@@ -88,6 +90,7 @@ fn run(Cli { command, json }: Cli) -> Result<bool> {
         Command::Verify(verify) => return verify.run(json),
         Command::Check(check) => return check.run(json),
         Command::Sign(sign) => sign.run(json)?,
+        Command::Providers(list) => list.run(json)?,
         Command::Secret(generate) => generate.run(json)?,
         Command::Listen(listen) => runtime()?.block_on(listen.run(json))?,
         Command::Inbox(inbox) => runtime()?.block_on(inbox.run(json))?,

@@ -19,6 +19,16 @@ pub(crate) struct ProviderOption {
     pub(crate) name: Name,
 }
 
+#[derive(Args)]
+pub(crate) struct List;
+
+impl List {
+    pub(crate) fn run(self, json: bool) -> Result<()> {
+        let names: Vec<_> = Name::value_variants().iter().map(Name::to_string).collect();
+        crate::output::print(&if json { serde_json::to_string(&names)? } else { names.join("\n") })
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub(crate) enum Name {
     Doquill,
