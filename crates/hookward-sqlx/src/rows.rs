@@ -4,7 +4,7 @@
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use hookward::inbox::{
-    Entry, Record, State,
+    Entry, ErrorGroup, Failure, Pause, Record, State,
     driver::{ClaimedDelivery, Progress},
 };
 
@@ -26,7 +26,7 @@ pub(crate) fn state(stored: &str) -> State {
     stored.parse().unwrap_or(State::Pending)
 }
 
-fn time(millis: i64) -> SystemTime {
+pub(crate) fn time(millis: i64) -> SystemTime {
     UNIX_EPOCH + duration(millis)
 }
 
@@ -78,17 +78,20 @@ pub(crate) fn claimed(row: ClaimedRow) -> ClaimedDelivery {
 }
 
 /// The fields of an [`Entry`], in their order.
-pub(crate) type EntryRow = (i64, String, Text, Text, Text, Text, String, i64, i64, i64, Text);
+pub(crate) type EntryRow =
+    (i64, String, String, Text, Text, Text, Text, String, bool, i64, i64, i64, Text);
 
 pub(crate) fn entry(row: EntryRow) -> Entry {
     let (
         number,
         endpoint,
+        provider,
         tenant,
         id,
         event_type,
         order_key,
         stored_state,
+        is_erased,
         attempts,
         received_at,
         due_at,
@@ -97,14 +100,36 @@ pub(crate) fn entry(row: EntryRow) -> Entry {
     Entry {
         number,
         endpoint,
+        provider,
         tenant,
         id,
         event_type,
         order_key,
         state: state(&stored_state),
+        is_erased,
         attempts: count(attempts),
         received_at: time(received_at),
         due_at: time(due_at),
         last_error,
     }
+}
+
+pub(crate) fn found((number, stored_state): (i64, String)) -> (i64, State) {
+    (number, state(&stored_state))
+}
+
+/// The fields of an [`ErrorGroup`], in their order.
+pub(crate) type GroupRow = (String, String, i64, i64, i64);
+
+pub(crate) fn group((endpoint, error, count, newest, died_at): GroupRow) -> ErrorGroup {
+    ErrorGroup { endpoint, error, count: count.unsigned_abs(), newest, last_died_at: time(died_at) }
+}
+
+pub(crate) fn failure((failed_at, error): (i64, String)) -> Failure {
+    Failure { failed_at: time(failed_at), error }
+}
+
+/// The table's check keeps out the one row that is not a pause.
+pub(crate) fn pause((endpoint, tenant): (Text, Text)) -> Result<Pause, hookward::BoxError> {
+    Pause::new(endpoint.as_deref(), tenant.as_deref())
 }

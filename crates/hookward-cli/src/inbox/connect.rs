@@ -1,8 +1,10 @@
 //! Opens the database. No message quotes its address, which may hold a password.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use clap::Args;
+use hookward::inbox::InboxAdmin;
 use hookward_sqlx::{PgStore, SqliteStore};
 use sqlx::{
     ConnectOptions, Connection, PgPool, postgres::PgConnectOptions, sqlite::SqliteConnectOptions,
@@ -13,13 +15,50 @@ use crate::{Failed, url};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub(super) enum Store {
+#[derive(Args)]
+pub(crate) struct Database {
+    /// A postgres:// URL, a sqlite: URL or the path of a SQLite file
+    #[arg(
+        long,
+        global = true,
+        value_name = "URL_OR_PATH",
+        env = "DATABASE_URL",
+        hide_env_values = true
+    )]
+    database: Option<String>,
+}
+
+pub(crate) enum Store {
     Sqlite(SqliteStore),
     Postgres(PgStore, PgPool),
 }
 
-/// Creates nothing unless `migrate` is set.
-pub(super) async fn open(address: &str, migrate: bool) -> Result<Store> {
+impl Database {
+    /// Creates nothing unless `migrate` is set.
+    pub(crate) async fn open(self, migrate: bool) -> Result<Store> {
+        let address =
+            self.database.context("no database was given; use --database or set DATABASE_URL")?;
+        open(address.trim(), migrate).await
+    }
+}
+
+impl Store {
+    pub(crate) fn admin(&self) -> Arc<dyn InboxAdmin> {
+        match self {
+            Self::Sqlite(store) => Arc::new(store.clone()),
+            Self::Postgres(store, _) => Arc::new(store.clone()),
+        }
+    }
+
+    pub(crate) async fn close(self) {
+        match self {
+            Self::Sqlite(store) => store.close().await,
+            Self::Postgres(_, pool) => pool.close().await,
+        }
+    }
+}
+
+async fn open(address: &str, migrate: bool) -> Result<Store> {
     let scheme = address.split_once(':').map(|(scheme, _)| scheme.to_ascii_lowercase());
     match scheme.as_deref() {
         Some("postgres" | "postgresql") => {

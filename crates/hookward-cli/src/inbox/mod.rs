@@ -1,16 +1,18 @@
 //! `hookward inbox`.
 
-mod connect;
+mod change;
+pub(crate) mod connect;
+mod filter;
 mod view;
 
-use std::io::{self, IsTerminal};
-
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, anyhow, ensure};
+use change::Change;
 use clap::{Args, Subcommand};
-use connect::Store;
+use connect::Database;
+use filter::Filters;
 use hookward::{
     BoxError,
-    inbox::{Entry, Filter, InboxAdmin, Record, State},
+    inbox::{Action, Entry, Filter, InboxAdmin, Pause, Record},
 };
 use serde_json::json;
 use view::View;
@@ -19,22 +21,15 @@ use crate::{Failed, output};
 
 #[derive(Args)]
 pub(crate) struct Inbox {
-    /// A postgres:// URL, a sqlite: URL or the path of a SQLite file
-    #[arg(
-        long,
-        global = true,
-        value_name = "URL_OR_PATH",
-        env = "DATABASE_URL",
-        hide_env_values = true
-    )]
-    database: Option<String>,
+    #[command(flatten)]
+    database: Database,
     #[command(subcommand)]
-    action: Action,
+    command: Command,
 }
 
 #[derive(Subcommand)]
-enum Action {
-    /// Count the deliveries in each state
+enum Command {
+    /// Count the deliveries in each state, and say what is paused
     Stats {
         /// Only this endpoint's
         #[arg(long)]
@@ -42,102 +37,110 @@ enum Action {
     },
     /// List deliveries, newest first
     List {
-        /// Only those that are pending, running, done or dead
-        #[arg(long)]
-        state: Option<State>,
-        /// Only this endpoint's
-        #[arg(long)]
-        endpoint: Option<String>,
-        /// Only those with this id from the provider
-        #[arg(long)]
-        id: Option<String>,
         /// At most this many, up to 10000
         #[arg(long, default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..=10_000))]
         limit: u32,
         /// Only those with a lower number, for the next page
         #[arg(long, value_name = "NUMBER")]
         before: Option<i64>,
+        #[command(flatten)]
+        filters: Filters,
     },
-    /// Show one delivery, with its headers and body
+    /// Count the dead deliveries by their last error, for the 100 commonest
+    #[command(mut_arg("state", |state| state.hide(true)))]
+    Errors(Filters),
+    /// Show one delivery, with its failed attempts, headers and body
     Show {
         /// The delivery's number, from `list`
         number: i64,
     },
-    /// Make a delivery pending again, with no attempts. A done one is then handled again
+    /// Make deliveries pending again, with no attempts. Filters take the dead, unless --state is given
     Retry {
-        /// The delivery's number, from `list`
-        #[arg(required_unless_present = "all_dead", conflicts_with_all = ["all_dead", "endpoint"])]
-        number: Option<i64>,
-        /// Retry every dead delivery
-        #[arg(long)]
+        /// Retry every dead delivery that matches, without asking
+        #[arg(long, conflicts_with_all = ["number", "state"])]
         all_dead: bool,
-        /// With --all-dead, only this endpoint's
-        #[arg(long)]
-        endpoint: Option<String>,
+        #[command(flatten)]
+        change: Change,
     },
-    /// Delete a delivery for good. A repeat of it then counts as new
-    Delete {
-        /// The delivery's number, from `list`
-        number: i64,
-        /// Do not ask for confirmation
-        #[arg(short, long)]
-        yes: bool,
-    },
+    /// Remove bodies, headers and errors for good. Ids stay, so repeats are still dropped
+    Erase(Change),
+    /// Delete deliveries for good. A repeat of one then counts as new
+    Delete(Change),
+    /// Stop all workers from taking an endpoint's or a tenant's deliveries, which are still stored
+    Pause(Scope),
+    /// Lift a pause
+    Resume(Scope),
     /// Create the inbox, or bring its tables up to date
     Migrate,
 }
 
+#[derive(Args)]
+#[group(required = true)]
+struct Scope {
+    /// This endpoint
+    #[arg(long)]
+    endpoint: Option<String>,
+    /// This tenant, at every endpoint unless one is given
+    #[arg(long)]
+    tenant: Option<String>,
+}
+
 impl Inbox {
     pub(crate) async fn run(self, json: bool) -> Result<()> {
-        let address =
-            self.database.context("no database was given; use --database or set DATABASE_URL")?;
-        let migrate = matches!(self.action, Action::Migrate);
-        let view = match connect::open(address.trim(), migrate).await? {
-            Store::Sqlite(store) => (self.action.run(&store).await, store.close().await).0,
-            Store::Postgres(store, pool) => (self.action.run(&store).await, pool.close().await).0,
-        }?;
+        let store = self.database.open(matches!(self.command, Command::Migrate)).await?;
+        let view = (self.command.run(&*store.admin()).await, store.close().await).0?;
         output::print(&if json { output::to_json(&view.json) } else { view.text })
     }
 }
 
-impl Action {
-    async fn run(self, store: &impl InboxAdmin) -> Result<View> {
+impl Command {
+    async fn run(self, admin: &dyn InboxAdmin) -> Result<View> {
         match self {
             Self::Stats { endpoint } => {
-                view::stats(&store.stats(endpoint.as_deref()).await.map_err(failed)?)
+                let endpoint = endpoint.as_deref();
+                let mut pauses = admin.pauses().await.map_err(failed)?;
+                pauses.retain(|pause| {
+                    endpoint.zip(pause.endpoint()).is_none_or(|(ours, its)| ours == its)
+                });
+                view::stats(&admin.stats(endpoint).await.map_err(failed)?, &pauses)
             }
-            Self::List { state, endpoint, id, limit, before } => {
-                let filter = Filter { endpoint, state, id, before, limit };
-                view::list(&store.list(&filter).await.map_err(failed)?, limit)
+            Self::List { filters, limit, before } => {
+                let filter = Filter { before, limit, ..filters.into() };
+                view::list(&admin.list(&filter).await.map_err(failed)?, limit)
+            }
+            Self::Errors(filters) => {
+                view::errors(&admin.dead_by_error(&filters.into()).await.map_err(failed)?)
             }
             Self::Show { number } => {
-                let (entry, record) = find(store, number).await?;
-                view::delivery(&entry, &record)
+                let (entry, record) = find(admin, number).await?;
+                view::delivery(&entry, &record, &admin.failures(number).await.map_err(failed)?)
             }
-            Self::Retry { number: Some(number), .. } => {
-                find(store, number).await?;
-                ensure!(store.retry(number).await.map_err(failed)?, running(number));
-                Ok(View {
-                    text: format!("delivery {number} is pending"),
-                    json: json!({ "retried": 1 }),
-                })
-            }
-            Self::Retry { number: None, endpoint, .. } => {
-                let count = retry_dead(store, endpoint).await.map_err(failed)?;
-                Ok(View {
-                    text: format!("dead deliveries retried: {count}"),
-                    json: json!({ "retried": count }),
-                })
-            }
-            Self::Delete { number, yes } => {
-                let (entry, _) = find(store, number).await?;
-                if !yes {
-                    confirm_deletion(&entry)?;
+            Self::Retry { all_dead: true, change } => change.retry_all_dead(admin).await,
+            Self::Retry { all_dead: false, change } => change.run(Action::Retry, admin).await,
+            Self::Erase(change) => change.run(Action::Erase, admin).await,
+            Self::Delete(change) => change.run(Action::Delete, admin).await,
+            Self::Pause(scope) => {
+                let pause = scope.pause()?;
+                admin.pause(&pause).await.map_err(failed)?;
+                let Scope { endpoint, tenant } = scope;
+                let newest = Filter { endpoint, tenant, limit: 1, ..Filter::default() };
+                if admin.list(&newest).await.map_err(failed)?.is_empty() {
+                    output::note(&format!("warning: {pause} has no deliveries; check the name"));
                 }
-                ensure!(store.delete(number).await.map_err(failed)?, running(number));
                 Ok(View {
-                    text: format!("delivery {number} is deleted"),
-                    json: json!({ "deleted": 1 }),
+                    text: output::escape(&format!("{pause} is paused")),
+                    json: json!({ "paused": true }),
+                })
+            }
+            Self::Resume(scope) => {
+                let pause = scope.pause()?;
+                ensure!(
+                    admin.resume(&pause).await.map_err(failed)?,
+                    Failed(format!("there is no pause of {pause}; `inbox stats` lists the pauses"))
+                );
+                Ok(View {
+                    text: output::escape(&format!("{pause} is resumed")),
+                    json: json!({ "paused": false }),
                 })
             }
             Self::Migrate => Ok(View {
@@ -148,37 +151,15 @@ impl Action {
     }
 }
 
-async fn find(store: &impl InboxAdmin, number: i64) -> Result<(Entry, Record), Failed> {
-    let found = store.show(number).await.map_err(failed)?;
+impl Scope {
+    fn pause(&self) -> Result<Pause> {
+        Pause::new(self.endpoint.as_deref(), self.tenant.as_deref()).map_err(|error| anyhow!(error))
+    }
+}
+
+async fn find(admin: &dyn InboxAdmin, number: i64) -> Result<(Entry, Record), Failed> {
+    let found = admin.show(number).await.map_err(failed)?;
     found.ok_or_else(|| Failed(format!("there is no delivery {number}")))
-}
-
-/// Pages by number, so that a delivery which dies again meanwhile is not retried for ever.
-async fn retry_dead(store: &impl InboxAdmin, endpoint: Option<String>) -> Result<u64, BoxError> {
-    let mut filter = Filter { endpoint, state: Some(State::Dead), ..Filter::default() };
-    let mut count = 0;
-    loop {
-        let page = store.list(&filter).await?;
-        let Some(last) = page.last() else { return Ok(count) };
-        filter.before = Some(last.number);
-        for entry in page {
-            count += u64::from(store.retry(entry.number).await?);
-        }
-    }
-}
-
-fn confirm_deletion(Entry { number, state, endpoint, .. }: &Entry) -> Result<()> {
-    ensure!(io::stdin().is_terminal(), "there is no terminal to confirm on; give --yes to delete");
-    output::note(&format!("Delete delivery {number} ({state}, at {endpoint}) for good? [y/N]"));
-    let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
-    if !matches!(&*answer.trim().to_lowercase(), "y" | "yes") {
-        bail!(Failed("nothing was deleted".to_owned()));
-    }
-    Ok(())
-}
-
-fn running(number: i64) -> Failed {
-    Failed(format!("delivery {number} is running; try again when its attempt has ended"))
 }
 
 fn failed(error: BoxError) -> Failed {

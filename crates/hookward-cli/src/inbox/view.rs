@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use anyhow::Result;
 use base64::{Engine, engine::general_purpose::STANDARD as BASE64};
-use hookward::inbox::{Entry, Record, Stats};
+use hookward::inbox::{Entry, ErrorGroup, Failure, Pause, Record, Stats};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -21,14 +21,36 @@ pub(super) struct View {
 
 type Field = (&'static str, Value);
 
-pub(super) fn stats(stats: &Stats) -> Result<View> {
-    fields(vec![
+pub(super) fn stats(stats: &Stats, pauses: &[Pause]) -> Result<View> {
+    let mut view = fields(vec![
         ("pending", stats.pending.into()),
         ("running", stats.running.into()),
         ("done", stats.done.into()),
         ("dead", stats.dead.into()),
         ("oldest_pending_seconds", stats.oldest_pending.map(|age| age.as_secs()).into()),
-    ])
+    ])?;
+    view.text.extend(
+        pauses.iter().map(|pause| format!("\n{} is paused", output::escape(&pause.to_string()))),
+    );
+    view.json["paused"] = pauses
+        .iter()
+        .map(|pause| json!({ "endpoint": pause.endpoint(), "tenant": pause.tenant() }))
+        .collect();
+    Ok(view)
+}
+
+pub(super) fn errors(groups: &[ErrorGroup]) -> Result<View> {
+    let columns = ["count", "endpoint", "last_died_at", "newest", "error"];
+    let rows = Vec::from_iter(groups.iter().map(|group| {
+        let ErrorGroup { endpoint, error, count, newest, last_died_at } = group;
+        let values =
+            [json!(count), json!(endpoint), time(*last_died_at), json!(newest), json!(error)];
+        Value::from_iter(columns.into_iter().zip(values))
+    }));
+    let cells = rows.iter().map(|row| columns.map(|column| plain(&row[column])));
+    let table = output::table([columns.map(str::to_uppercase)].into_iter().chain(cells))?;
+    let text = if groups.is_empty() { "no dead deliveries".to_owned() } else { table };
+    Ok(View { text, json: rows.into() })
 }
 
 pub(super) fn list(entries: &[Entry], limit: u32) -> Result<View> {
@@ -48,15 +70,18 @@ pub(super) fn list(entries: &[Entry], limit: u32) -> Result<View> {
     Ok(View { text, json: rows.into() })
 }
 
-pub(super) fn delivery(entry: &Entry, record: &Record) -> Result<View> {
+pub(super) fn delivery(entry: &Entry, record: &Record, failures: &[Failure]) -> Result<View> {
     let headers = serde_json::from_str(&record.headers).unwrap_or_else(|_| json!(record.headers));
     let mut all = progress(entry);
-    all.extend([
-        ("provider", json!(record.provider)),
-        ("secret_name", json!(record.secret_name)),
-        ("headers", headers),
-    ]);
-    let View { text, mut json } = fields(all)?;
+    all.extend([("secret_name", json!(record.secret_name)), ("headers", headers)]);
+    let View { mut text, mut json } = fields(all)?;
+    for Failure { failed_at, error } in failures {
+        text += &format!("\nfailed at {}: {}", plain(&time(*failed_at)), output::escape(error));
+    }
+    json["failures"] = failures
+        .iter()
+        .map(|failure| json!({ "failed_at": time(failure.failed_at), "error": failure.error }))
+        .collect();
     match str::from_utf8(&record.body) {
         Ok(body) => json["body"] = body.into(),
         Err(_) => json["body_base64"] = BASE64.encode(&record.body).into(),
@@ -64,9 +89,11 @@ pub(super) fn delivery(entry: &Entry, record: &Record) -> Result<View> {
     Ok(View { text: format!("{text}\nbody\n{}", output::quote(&record.body, usize::MAX)), json })
 }
 
+fn time(time: SystemTime) -> Value {
+    json!(Timestamp::try_from(time).ok().map(|time| format!("{time:.0}")))
+}
+
 fn progress(entry: &Entry) -> Vec<Field> {
-    let time =
-        |time: SystemTime| json!(Timestamp::try_from(time).ok().map(|time| format!("{time:.0}")));
     vec![
         ("number", entry.number.into()),
         ("state", entry.state.as_str().into()),
@@ -74,9 +101,12 @@ fn progress(entry: &Entry) -> Vec<Field> {
         ("received_at", time(entry.received_at)),
         ("due_at", time(entry.due_at)),
         ("endpoint", json!(entry.endpoint)),
+        ("provider", json!(entry.provider)),
         ("tenant", json!(entry.tenant)),
         ("type", json!(entry.event_type)),
         ("id", json!(entry.id)),
+        ("order_key", json!(entry.order_key)),
+        ("erased", entry.is_erased.into()),
         ("last_error", json!(entry.last_error)),
     ]
 }

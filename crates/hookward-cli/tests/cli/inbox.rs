@@ -61,7 +61,9 @@ async fn counts_lists_and_shows() {
 #[tokio::test]
 async fn stored_text_cannot_reach_the_terminal() {
     let shell = filled(0).await;
-    for line in ["inbox list", "inbox list --json", "inbox show 4", "inbox show 4 --json"] {
+    for line in
+        ["inbox list", "inbox list --json", "inbox show 4", "inbox errors", "inbox show 4 --json"]
+    {
         assert_harmless(&shell.run(line).exits(0).out);
     }
 }
@@ -87,6 +89,66 @@ async fn deletes_only_when_confirmed() {
     shell.run("inbox delete 4 --yes").exits(0);
     shell.run("inbox migrate").exits(0);
     assert_eq!(numbers(&shell, "list"), [3, 2, 1]);
+}
+
+#[tokio::test]
+async fn filters_as_people_type_them() {
+    let shell = filled(2).await;
+    assert_eq!(numbers(&shell, "list --type render.failed --provider doquill"), [1]);
+    assert_eq!(numbers(&shell, "list --error 2j --endpoint other"), [6, 5]);
+    for time in ["1h", "2d", "1w", "2020-01-01", "2020-01-01T10:00", "2020-01-01T10:00:00+02:00"] {
+        assert_eq!(numbers(&shell, &format!("list --since {time}")).len(), 6, "{time}");
+        assert_eq!(numbers(&shell, &format!("list --until {time}")).len(), 0, "{time}");
+    }
+    shell.run("inbox list --since yesterday").complains(2, "1h or 2d");
+    let groups = shell.run("inbox errors --json").exits(0).json();
+    assert_eq!([&groups[0]["count"], &groups[0]["newest"], &groups[1]["count"]], [2, 6, 1]);
+}
+
+#[tokio::test]
+async fn a_change_by_filter_shows_its_count_and_needs_a_yes() {
+    let shell = filled(30).await;
+    for action in ["retry", "erase", "delete"] {
+        shell.run(&format!("inbox {action} --yes")).complains(2, "a filter such as");
+        shell.run(&format!("inbox {action} --yes --tenant=")).complains(2, "--tenant");
+        shell
+            .run(&format!("inbox {action} 4 --yes --endpoint other"))
+            .complains(2, "cannot be used");
+        shell
+            .run(&format!("inbox {action} --endpoint other"))
+            .complains(2, "30 deliveries (30 dead)");
+    }
+    assert_eq!(numbers(&shell, "list --state dead").len(), 31);
+    shell.run("inbox retry --since 1h --yes").exits(0).says("retried 31 of 31");
+    assert_eq!(numbers(&shell, "list --state done"), [3], "only the dead are retried unasked");
+    shell.run("inbox delete --endpoint other --yes").exits(0).says("deleted 30 of 30");
+}
+
+#[tokio::test]
+async fn erasing_says_what_it_drops_and_what_it_left() {
+    let shell = filled(0).await;
+    shell.run("inbox erase --endpoint renders").complains(2, "2 will never be handled");
+    shell.run("inbox erase --endpoint renders --yes").complains(1, "erased 3 of 4; 1 were running");
+    let erased = shell.run("inbox show 4 --json").json();
+    assert_eq!(
+        ["erased", "body", "last_error", "id"].map(|field| erased[field].clone()),
+        [json!(true), json!(""), json!(null), json!(HOSTILE)]
+    );
+    shell.run("inbox retry 4").complains(1, "was erased");
+}
+
+#[tokio::test]
+async fn pauses_and_resumes() {
+    let shell = filled(0).await;
+    shell.run("inbox pause").complains(2, "--endpoint");
+    shell.run("inbox pause --tenant=").complains(2, "needs the name");
+    assert_eq!(shell.run("inbox pause --endpoint renders").exits(0).err, "");
+    assert!(shell.run("inbox pause --tenant nobody").exits(0).err.contains("check the name"));
+    shell.run("inbox stats").says("endpoint renders is paused").says("tenant nobody is paused");
+    shell.run("inbox resume --tenant nobody").exits(0);
+    shell.run("inbox resume --tenant nobody").complains(1, "no pause");
+    let paused = &shell.run("inbox stats --json").json()["paused"];
+    assert_eq!(paused, &json!([{ "endpoint": "renders", "tenant": null }]));
 }
 
 #[tokio::test]

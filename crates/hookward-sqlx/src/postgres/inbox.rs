@@ -130,8 +130,8 @@ const PRUNE: &str = "
     WITH pruned AS (
         DELETE FROM hookward_inbox WHERE number = ANY (ARRAY(
             SELECT number FROM hookward_inbox
-            WHERE state = 'done' AND endpoint = $1 AND due_at <= hookward_now() - $2
-            ORDER BY due_at LIMIT $3 FOR UPDATE SKIP LOCKED))
+            WHERE state = 'done' AND endpoint = $1 AND erased IN (false, true) AND due_at <= hookward_now() - $2
+            LIMIT $3 FOR UPDATE SKIP LOCKED))
         RETURNING number
     )
     SELECT count(*) FROM pruned";
@@ -203,6 +203,7 @@ impl InboxStore for PgStore {
     }
 
     async fn settle(&self, params: SettleParams<'_>) -> Result<Vec<(i64, State)>, StoreError> {
+        self.add_failures(params).await?;
         let changes = params.changes;
         let settle = query(SETTLE)
             .bind(params.endpoint)
@@ -232,6 +233,9 @@ impl InboxStore for PgStore {
     }
 
     async fn prune(&self, params: PruneParams<'_>) -> Result<u64, StoreError> {
+        if params.only_erase {
+            return self.erase_old(params).await;
+        }
         let limit = i64::from(params.limit);
         let prune = query(PRUNE).bind(params.endpoint).bind(millis(params.age)).bind(limit);
         let (count,): (i64,) = self.0.work.fetch(prune).await?.pop().unwrap_or_default();

@@ -3,59 +3,188 @@ use std::time::Duration;
 use async_trait::async_trait;
 use hookward::{
     BoxError,
-    inbox::{Entry, Filter, InboxAdmin, Record, State},
+    inbox::{
+        Action, Entry, ErrorGroup, Failure, Filter, InboxAdmin, Overview, Pause, Record, State,
+        driver::{PruneParams, SettleParams, StoreError},
+    },
 };
-use sqlx::{query, query_as, query_scalar};
+use sqlx::{Sqlite, SqliteConnection, query, query_as, query_scalar};
 
-use super::{SqliteStore, inbox::unblock, now};
-use crate::{admin, rows};
+use super::{SqliteStore, inbox::unblock, json_list, now, unavailable};
+use crate::{
+    admin::{self, overview, search},
+    rows,
+};
 
-const GIVE_UP: &str =
-    "UPDATE hookward_inbox SET state = 'dead' WHERE number = $1 AND token IS NULL";
-const DELETE: &str = "DELETE FROM hookward_inbox WHERE number = $1 AND token IS NULL";
+/// Those of `$1` that may be changed. `$2` is the state that they must be in, if any, and `$3`
+/// whether erased ones are among them.
+const CHOOSE: &str = "
+    SELECT number FROM hookward_inbox
+    WHERE number IN (SELECT value FROM json_each($1)) AND token IS NULL AND ($3 OR NOT erased)
+        AND ($2 IS NULL OR $2 = iif(state IN ('done', 'dead'), state, 'pending'))";
+
+/// Here and in the next three, `$1` has the chosen numbers and `$2` is the time now.
+const RETRY: &str = "
+    UPDATE hookward_inbox
+    SET state = iif(handled, 'ready', 'pending'), attempts = 0, lost_leases = 0, postponed = 0, due_at = $2
+    WHERE number IN (SELECT value FROM json_each($1))";
+
+const GIVE_UP: &str = "
+    UPDATE hookward_inbox SET state = 'dead', due_at = $2
+    WHERE number IN (SELECT value FROM json_each($1)) AND +state <> 'done'";
+
+/// One that was never handled gives up its order key, so that it supersedes no other.
+const ERASE: &str = "
+    UPDATE hookward_inbox
+    SET erased = TRUE, state = 'done', started = FALSE, handled = FALSE, last_error = NULL,
+        order_key = iif(state = 'done', order_key, NULL)
+    WHERE number IN (SELECT value FROM json_each($1));
+    UPDATE hookward_records SET body = x'', headers = '{}', order_key = NULL
+    WHERE number IN (SELECT value FROM json_each($1));
+    DELETE FROM hookward_failures WHERE number IN (SELECT value FROM json_each($1))";
+
+const DELETE: &str = "DELETE FROM hookward_inbox WHERE number IN (SELECT value FROM json_each($1))";
+
+const OLD_BODIES: &str = "
+    SELECT number FROM hookward_inbox INDEXED BY hookward_inbox_done
+    WHERE state = 'done' AND endpoint = $1 AND erased = FALSE AND due_at <= $2 LIMIT $3";
+
+/// It runs before the change is settled, while the token still says whose the delivery is.
+const ADD_FAILURE: &str = "
+    INSERT INTO hookward_failures (number, endpoint, failed_at, error)
+    SELECT number, endpoint, $3, $4 FROM hookward_inbox WHERE number = $1 AND +token = $2;
+    DELETE FROM hookward_failures WHERE serial IN (
+        SELECT serial FROM hookward_failures WHERE number = $1 ORDER BY serial DESC LIMIT -1 OFFSET $5)";
+
+impl search::Dialect for Sqlite {
+    const POSITION: &str = "instr";
+    const ID_INDEX: Option<[&str; 2]> = None;
+
+    /// With no statistics to go by, the table whose conditions leave fewer rows is put first.
+    fn tables(filter: &Filter) -> &'static str {
+        let is_rare = filter.state.is_some_and(|state| state != State::Done)
+            || filter.error.is_some()
+            || filter.order_key.is_some();
+        if filter.id.is_some() {
+            "hookward_records AS record INDEXED BY hookward_records_key
+            CROSS JOIN hookward_inbox AS delivery USING (number)"
+        } else if is_rare {
+            "hookward_inbox AS delivery CROSS JOIN hookward_records AS record USING (number)"
+        } else {
+            "hookward_records AS record INDEXED BY hookward_records_search
+            CROSS JOIN hookward_inbox AS delivery USING (number)"
+        }
+    }
+}
+
+/// Asks nothing of the database if no change has an error.
+pub(super) async fn add_failures(
+    connection: &mut SqliteConnection,
+    params: SettleParams<'_>,
+) -> Result<(), sqlx::Error> {
+    for change in params.changes.iter().filter(|change| change.failure().is_some()) {
+        let add = query(ADD_FAILURE).bind(change.number).bind(change.token.0).bind(now());
+        add.bind(&change.error).bind(Failure::KEPT as i64).execute(&mut *connection).await?;
+    }
+    Ok(())
+}
+
+impl SqliteStore {
+    pub(super) async fn erase_old(&self, params: PruneParams<'_>) -> Result<u64, StoreError> {
+        let old =
+            query_scalar(OLD_BODIES).bind(params.endpoint).bind(now() - rows::millis(params.age));
+        let old = old.bind(params.limit).fetch_all(&self.readers).await.map_err(unavailable)?;
+        self.apply(Action::Erase, &old, Some(State::Done)).await.map_err(StoreError::Unavailable)
+    }
+}
 
 #[async_trait]
 impl InboxAdmin for SqliteStore {
     async fn count(&self, endpoint: Option<&str>, state: State) -> Result<u64, BoxError> {
-        Ok(query_scalar(admin::count(state)).bind(endpoint).fetch_one(&self.readers).await?)
+        Ok(query_scalar(admin::count(state)).bind(endpoint).fetch_one(&self.admin).await?)
     }
 
     async fn oldest_pending(&self, endpoint: Option<&str>) -> Result<Option<Duration>, BoxError> {
         let oldest = query_scalar(admin::OLDEST_PENDING).bind(endpoint).bind(now());
-        let age: Option<i64> = oldest.fetch_one(&self.readers).await?;
+        let age: Option<i64> = oldest.fetch_one(&self.admin).await?;
         Ok(age.map(rows::duration))
     }
 
+    async fn overview(&self) -> Result<Vec<Overview>, BoxError> {
+        let now = now();
+        let counts = query_as(overview::STATEMENT).bind(overview::first_hour(now));
+        Ok(overview::assemble(counts.fetch_all(&self.admin).await?, now))
+    }
+
     async fn list(&self, filter: &Filter) -> Result<Vec<Entry>, BoxError> {
-        let list = query_as(admin::LIST)
-            .bind(&filter.endpoint)
-            .bind(filter.state.map(State::as_str))
-            .bind(&filter.id);
-        let list = list.bind(admin::highest_number(filter)).bind(filter.limit);
-        Ok(list.fetch_all(&self.readers).await?.into_iter().map(rows::entry).collect())
+        let found = search::list::<Sqlite>(filter).build_query_as().fetch_all(&self.admin).await?;
+        Ok(found.into_iter().map(rows::entry).collect())
+    }
+
+    async fn find(&self, filter: &Filter) -> Result<Vec<(i64, State)>, BoxError> {
+        let found = search::find::<Sqlite>(filter).build_query_as().fetch_all(&self.admin).await?;
+        Ok(found.into_iter().map(rows::found).collect())
+    }
+
+    async fn dead_by_error(&self, filter: &Filter) -> Result<Vec<ErrorGroup>, BoxError> {
+        let mut groups = search::dead_by_error::<Sqlite>(filter);
+        let groups = groups.build_query_as().fetch_all(&self.admin).await?;
+        Ok(groups.into_iter().map(rows::group).collect())
     }
 
     async fn show(&self, number: i64) -> Result<Option<(Entry, Record)>, BoxError> {
         let entry =
             self.list(&admin::up_to(number)).await?.pop().filter(|entry| entry.number == number);
-        let record = query_as(admin::RECORD).bind(number).fetch_optional(&self.readers).await?;
+        let record = query_as(admin::RECORD).bind(number).fetch_optional(&self.admin).await?;
         Ok(entry.zip(record.map(rows::record)))
     }
 
-    async fn retry(&self, number: i64) -> Result<bool, BoxError> {
-        let mut turn = self.writer.begin().await?;
-        let retried = query(admin::RETRY).bind(number).bind(now()).fetch_all(&mut *turn).await?;
-        turn.commit().await?;
-        Ok(!retried.is_empty())
+    async fn failures(&self, number: i64) -> Result<Vec<Failure>, BoxError> {
+        let failures = query_as(admin::FAILURES).bind(number).fetch_all(&self.admin).await?;
+        Ok(failures.into_iter().map(rows::failure).collect())
     }
 
-    async fn delete(&self, number: i64) -> Result<bool, BoxError> {
+    async fn apply(
+        &self,
+        action: Action,
+        numbers: &[i64],
+        state: Option<State>,
+    ) -> Result<u64, BoxError> {
         let mut turn = self.writer.begin().await?;
-        // It passes its order key on while its row can still say what that is.
-        query(GIVE_UP).bind(number).execute(&mut *turn).await?;
-        unblock(&mut turn, vec![number]).await?;
-        let deleted = query(DELETE).bind(number).execute(&mut *turn).await?.rows_affected();
+        let choose = query_scalar(CHOOSE).bind(json_list(numbers.iter().copied()));
+        let choose = choose.bind(state.map(State::as_str)).bind(action == Action::Delete);
+        let chosen: Vec<i64> = choose.fetch_all(&mut *turn).await?;
+        let on_chosen = |sql| query(sql).bind(json_list(chosen.iter().copied())).bind(now());
+        if action != Action::Retry {
+            // Each passes its order key on while its row can still say what that is.
+            on_chosen(GIVE_UP).execute(&mut *turn).await?;
+            unblock(&mut turn, chosen.clone()).await?;
+        }
+        let statement = match action {
+            Action::Retry => RETRY,
+            Action::Erase => ERASE,
+            Action::Delete => DELETE,
+        };
+        on_chosen(statement).execute(&mut *turn).await?;
         turn.commit().await?;
-        Ok(deleted == 1)
+        Ok(chosen.len() as u64)
+    }
+
+    async fn pause(&self, pause: &Pause) -> Result<(), BoxError> {
+        let mut turn = self.writer.begin().await?;
+        query(admin::PAUSE).bind(pause.endpoint()).bind(pause.tenant()).execute(&mut *turn).await?;
+        Ok(turn.commit().await?)
+    }
+
+    async fn resume(&self, pause: &Pause) -> Result<bool, BoxError> {
+        let mut turn = self.writer.begin().await?;
+        let resume = query(admin::RESUME).bind(pause.endpoint()).bind(pause.tenant());
+        let lifted = resume.fetch_all(&mut *turn).await?;
+        turn.commit().await?;
+        Ok(!lifted.is_empty())
+    }
+
+    async fn pauses(&self) -> Result<Vec<Pause>, BoxError> {
+        query_as(admin::PAUSES).fetch_all(&self.admin).await?.into_iter().map(rows::pause).collect()
     }
 }

@@ -22,6 +22,7 @@ const LANES: &str = "
         SELECT (
             SELECT lane FROM hookward_inbox INDEXED BY hookward_inbox_ready
             WHERE state = 'ready' AND endpoint = $1 AND lane >= $2 ORDER BY lane LIMIT 1)
+        WHERE NOT EXISTS (SELECT 1 FROM hookward_pauses WHERE endpoint = $1 AND tenant = '')
         UNION ALL
         SELECT (
             SELECT lane FROM hookward_inbox INDEXED BY hookward_inbox_ready
@@ -31,7 +32,9 @@ const LANES: &str = "
     SELECT lane, CASE WHEN $3 IS NULL THEN 0 ELSE (
         SELECT count(*) FROM hookward_inbox INDEXED BY hookward_inbox_running
         WHERE token IS NOT NULL AND endpoint = $1 AND lane = walk.lane) END AS running
-    FROM walk WHERE lane IS NOT NULL AND ($3 IS NULL OR running < $3) LIMIT $4";
+    FROM walk WHERE lane IS NOT NULL AND ($3 IS NULL OR running < $3)
+        AND lane NOT IN (SELECT substr(tenant, 1, 200) FROM hookward_pauses WHERE endpoint IN ($1, ''))
+    LIMIT $4";
 
 const CANDIDATES: &str = "
     SELECT number, lanes.key, started, size, order_key IS NOT NULL AND number <> (

@@ -15,7 +15,10 @@ use hookward::{
 use serde_json::json;
 use sqlx::{QueryBuilder, Sqlite, SqliteConnection, query, query_as, query_scalar};
 
-use super::{SqliteStore, SqliteTransaction, claim::claim, json_list, now, refused, unavailable};
+use super::{
+    SqliteStore, SqliteTransaction, admin::add_failures, claim::claim, json_list, now, refused,
+    unavailable,
+};
 use crate::{
     admin::UNATTENDED,
     rows::{self, millis},
@@ -29,7 +32,7 @@ const ROWS_PER_INSERT: usize = 64;
 const INSERT_RECORDS: [&str; 2] = [
     "INSERT INTO hookward_records
         (key, provider, tenant, id, event_type, secret_name, data_path, headers, order_key, event_at, body) ",
-    " ON CONFLICT (key) DO NOTHING",
+    " ON CONFLICT (id, key) DO NOTHING",
 ];
 
 const QUEUE_NEW_RECORDS: &str = "
@@ -41,7 +44,8 @@ const QUEUE_NEW_RECORDS: &str = "
 const REVIVE: &str = "
     UPDATE hookward_inbox SET state = 'pending', attempts = 0, lost_leases = 0, postponed = 0, due_at = $2
     WHERE +state = 'dead' AND number IN (
-        SELECT number FROM hookward_records WHERE key IN (SELECT unhex(value) FROM json_each($1)))";
+        SELECT number FROM json_each($1) AS repeat
+        CROSS JOIN hookward_records AS record ON record.id = value ->> 0 AND record.key = unhex(value ->> 1))";
 
 const RENEW: &str = "
     INSERT OR REPLACE INTO hookward_leases SELECT value, $3 FROM json_each($2);
@@ -88,7 +92,7 @@ const SWEEP_LEASES: &str = "DELETE FROM hookward_leases WHERE lease_end <= $1";
 const PRUNE: &str = "
     DELETE FROM hookward_inbox WHERE number IN (
         SELECT number FROM hookward_inbox INDEXED BY hookward_inbox_done
-        WHERE state = 'done' AND endpoint = $1 AND due_at <= $2 ORDER BY due_at LIMIT $3)";
+        WHERE state = 'done' AND endpoint = $1 AND erased IN (FALSE, TRUE) AND due_at <= $2 LIMIT $3)";
 
 /// Finds the heads that are blocked because the one before them was removed by hand.
 const STRAYS: &str = "
@@ -137,6 +141,7 @@ impl InboxStore for SqliteStore {
 
     async fn settle(&self, params: SettleParams<'_>) -> Result<Vec<(i64, State)>, StoreError> {
         let mut turn = self.writer.begin().await?;
+        add_failures(&mut turn, params).await.map_err(refused)?;
         let states = settle(&mut turn, params.changes).await.map_err(refused)?;
         turn.commit().await.map(|()| states)
     }
@@ -157,6 +162,9 @@ impl InboxStore for SqliteStore {
     }
 
     async fn prune(&self, params: PruneParams<'_>) -> Result<u64, StoreError> {
+        if params.only_erase {
+            return self.erase_old(params).await;
+        }
         let mut turn = self.writer.begin().await?;
         let prune =
             query(PRUNE).bind(params.endpoint).bind(now() - millis(params.age)).bind(params.limit);
@@ -226,7 +234,10 @@ async fn store(
         .execute(&mut *connection)
         .await?;
     if added < params.deliveries.len() as i64 {
-        let keys = params.deliveries.iter().filter_map(|new| new.key).map(|key| key.to_string());
+        let keys = params
+            .deliveries
+            .iter()
+            .filter_map(|new| Some(json!([new.record.id, new.key?.to_string()])));
         query(REVIVE).bind(json_list(keys)).bind(now).execute(connection).await?;
     }
     Ok(())

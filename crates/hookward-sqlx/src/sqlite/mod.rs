@@ -31,6 +31,8 @@ pub struct SqliteStore {
     pool: SqlitePool,
     /// Apart from the user's pool, which handlers may have emptied.
     readers: SqlitePool,
+    /// Apart again, so that slow searches hold up no claim.
+    admin: SqlitePool,
     writer: Arc<Writer>,
 }
 
@@ -67,6 +69,7 @@ impl SqliteStore {
     pub async fn close(&self) {
         self.pool.close().await;
         self.readers.close().await;
+        self.admin.close().await;
         self.writer.close().await;
     }
 
@@ -88,7 +91,12 @@ impl SqliteStore {
                 .test_before_acquire(false)
                 .connect_lazy_with(options.clone())
         };
-        Ok(Self { pool: pool(), readers: pool(), writer: Arc::new(Writer::new(options)) })
+        Ok(Self {
+            pool: pool(),
+            readers: pool(),
+            admin: pool(),
+            writer: Arc::new(Writer::new(options)),
+        })
     }
 }
 

@@ -26,7 +26,10 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-pub use admin::{Entry, Filter, InboxAdmin, Stats};
+pub use admin::{
+    Action, Activity, Bulk, Entry, ErrorGroup, Failure, Filter, InboxAdmin, Overview, Pause, Stats,
+    Tally,
+};
 pub use driver::InboxStore;
 pub use handler_error::HandlerError;
 pub use order::OrderBy;

@@ -8,7 +8,8 @@ use crate::{dedupe::Token, inbox::Record};
 /// For [`claim`](super::InboxStore::claim), which serves tenants in turn:
 ///
 /// 1. It walks the *lanes*, one for each tenant that has a due delivery, in order of name from
-///    [`from_lane`](Self::from_lane). It skips those at their limit, and stops after `limit`.
+///    [`from_lane`](Self::from_lane). It skips those that are paused or at their limit, and
+///    stops after `limit`.
 /// 2. From each it draws a [`share`](Self::share) of the deliveries that were never claimed, and as
 ///    many of those that were, longest due first. These are the [`Candidate`]s.
 /// 3. It [`select`](Self::select)s among them.

@@ -103,7 +103,7 @@ pub trait InboxStore: Clone + Send + Sync + 'static {
     ) -> impl Future<Output = Result<(), StoreError>> + Send;
 
     /// The endpoints where a delivery has been due for a second, though none is running and none
-    /// was done in the last minute.
+    /// was done in the last minute, and nothing is paused.
     fn unattended(&self) -> impl Future<Output = Result<Vec<String>, StoreError>> + Send;
 
     /// The operator's view of the same deliveries.

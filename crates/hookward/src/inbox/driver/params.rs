@@ -80,6 +80,13 @@ pub struct Change {
     pub progress: Progress,
 }
 
+impl Change {
+    /// The error to keep as a [`Failure`](crate::inbox::Failure), if this ends an attempt with one.
+    pub fn failure(&self) -> Option<&str> {
+        self.error.as_deref().filter(|_| self.state != State::Running)
+    }
+}
+
 /// The counts that a worker keeps with a delivery.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Progress {
@@ -115,6 +122,8 @@ pub struct PruneParams<'a> {
     pub age: Duration,
     /// The most to delete.
     pub limit: u32,
+    /// Whether to [erase](crate::inbox::Action::Erase) those that are not erased yet, and delete none.
+    pub only_erase: bool,
 }
 
 /// For [`begin`](super::InboxStore::begin).

@@ -36,8 +36,15 @@ pub(super) fn start<S: InboxStore>(source: &Arc<Source<S>>, crew: &Arc<Crew>) ->
 
 /// Deletes what has outlived its retention, in steps short enough to hold up nothing else.
 pub(super) async fn prune<S: InboxStore>(source: &Source<S>) {
-    let params =
-        PruneParams { endpoint: source.endpoint(), age: source.retention, limit: PRUNE_BATCH };
+    let (endpoint, limit) = (source.endpoint(), PRUNE_BATCH);
+    prune_all(source, PruneParams { endpoint, age: source.retention, limit, only_erase: false })
+        .await;
+    if let Some(age) = source.body_retention {
+        prune_all(source, PruneParams { endpoint, age, limit, only_erase: true }).await;
+    }
+}
+
+async fn prune_all<S: InboxStore>(source: &Source<S>, params: PruneParams<'_>) {
     loop {
         match step(source.store().prune(params)).await {
             Ok(count) if count < PRUNE_BATCH.into() => return,

@@ -186,6 +186,13 @@ impl<S: InboxStore> Worker<S> {
         self.set(|source| source.retention = retention)
     }
 
+    /// How long a done delivery keeps its body, headers and errors. It is then
+    /// [erased](super::Action::Erase), and its id stays for the rest of the
+    /// [`retention`](Self::retention). By default they stay as long as the id.
+    pub fn body_retention(self, retention: Duration) -> Self {
+        self.set(|source| source.body_retention = Some(retention))
+    }
+
     /// Calls `callback` for each delivery that this worker gives up on, after that is recorded.
     /// A crash between the two skips the call, so also alert on the count of dead deliveries.
     pub fn on_dead_letter<F>(

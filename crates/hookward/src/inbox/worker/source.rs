@@ -46,6 +46,7 @@ pub(super) struct Source<S: InboxStore> {
     pub(super) lease: Duration,
     pub(super) grace: Duration,
     pub(super) retention: Duration,
+    pub(super) body_retention: Option<Duration>,
     log_limit: LogLimit,
 }
 
@@ -65,6 +66,7 @@ impl<S: InboxStore> Source<S> {
             lease: Duration::from_secs(20),
             grace: Duration::from_secs(25),
             retention: crate::dedupe::RETENTION,
+            body_retention: None,
             log_limit: LogLimit::new(),
         }
     }

@@ -29,8 +29,9 @@ enum Action {
     Commit,
     Rescue { held: Vec<Token>, abandoned: Vec<Token> },
     Retry,
+    Erase,
     Delete,
-    Prune { age: Duration },
+    Prune { age: Duration, only_erase: bool },
 }
 
 pub(super) async fn agrees_with_the_model(store: &impl InboxStore, seed: u64) {
@@ -43,7 +44,7 @@ pub(super) async fn agrees_with_the_model(store: &impl InboxStore, seed: u64) {
         let held = tokens.get(&id).copied().filter(|_| random.u8(..6) > 0);
         let mut token = held.unwrap_or_else(Token::random);
         let time = if random.bool() { Duration::ZERO } else { LONG };
-        let action = match random.u8(..20) {
+        let action = match random.u8(..21) {
             0..=3 => Action::Store { event_micros: random.i64(1..4) },
             4..=7 => {
                 token = Token::random();
@@ -75,7 +76,8 @@ pub(super) async fn agrees_with_the_model(store: &impl InboxStore, seed: u64) {
             }
             17 => Action::Retry,
             18 => Action::Delete,
-            _ => Action::Prune { age: time },
+            19 => Action::Erase,
+            _ => Action::Prune { age: time, only_erase: random.bool() },
         };
         steps.push(format!("{action:?} for {id} under {token:?}"));
         let (reply, claimed) = act(store, &endpoint, &action, id, token).await;
@@ -140,8 +142,9 @@ async fn act(
         ),
         Action::Retry => show(&admin.retry(number).await.unwrap()),
         Action::Delete => show(&admin.delete(number).await.unwrap()),
-        &Action::Prune { age } => {
-            show(&store.prune(PruneParams { endpoint, age, limit: 10 }).await.unwrap())
+        Action::Erase => show(&admin.erase(number).await.unwrap()),
+        &Action::Prune { age, only_erase } => {
+            show(&store.prune(PruneParams { endpoint, age, limit: 10, only_erase }).await.unwrap())
         }
     }
 }
@@ -152,9 +155,12 @@ async fn contents(store: &impl InboxStore, endpoint: &str) -> String {
         let entries =
             store.admin().list(&Filter { state: Some(state), ..all_of(endpoint) }).await.unwrap();
         let count = store.admin().count(Some(endpoint), state).await.unwrap();
-        let rows = Vec::from_iter(
-            entries.iter().map(|entry| (&entry.id, entry.attempts, &entry.last_error)),
-        );
+        let mut rows = Vec::new();
+        for entry in entries {
+            let failures = store.admin().failures(entry.number).await.unwrap();
+            let errors = Vec::from_iter(failures.into_iter().map(|failure| failure.error));
+            rows.push((entry.id, entry.attempts, entry.last_error, entry.is_erased, errors));
+        }
         contents += &format!("{count} {state}: {rows:?}\n");
     }
     contents

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use crate::{
     dedupe::{Key, Token},
     inbox::{
-        Entry, Record, State,
+        Action, Entry, Failure, Pause, Record, State,
         driver::{
             BeginParams, Candidate, ClaimParams, Claimed, ClaimedDelivery, Progress, PruneParams,
             RenewParams, RescueParams, SettleParams, StoreParams,
@@ -20,6 +20,7 @@ use crate::{
 
 pub(super) struct Rows {
     pub(super) by_number: BTreeMap<i64, Row>,
+    pub(super) pauses: BTreeSet<Pause>,
     last_number: i64,
     lease_ends: HashMap<i64, SystemTime>,
     started: (SystemTime, Instant),
@@ -40,6 +41,9 @@ pub(super) struct Row {
     pub(super) received_at: SystemTime,
     pub(super) due_at: SystemTime,
     last_error: Option<String>,
+    is_erased: bool,
+    /// Newest first.
+    pub(super) failures: Vec<Failure>,
 }
 
 impl Row {
@@ -55,19 +59,33 @@ impl Row {
         self.order.as_ref().map(|(key, _)| (self.lane(), &**key))
     }
 
-    fn place(&self) -> (Option<SystemTime>, i64) {
+    pub(super) fn place(&self) -> (Option<SystemTime>, i64) {
         (self.order.as_ref().map(|(_, time)| *time), self.number)
     }
 
-    pub(super) fn restart(&mut self, now: SystemTime) {
+    fn restart(&mut self, now: SystemTime) {
         (self.state, self.progress, self.due_at) = (State::Pending, Progress::default(), now);
+    }
+
+    fn erase(&mut self, now: SystemTime) {
+        if self.state != State::Done {
+            (self.state, self.due_at, self.order) = (State::Done, now, None);
+        }
+        (self.record.body, self.record.headers) = (Default::default(), "{}".to_owned());
+        (self.is_erased, self.last_error, self.failures) = (true, None, Vec::new());
     }
 }
 
 impl Rows {
     pub(super) fn new() -> Self {
         let started = (SystemTime::now(), Instant::now());
-        Self { by_number: BTreeMap::new(), last_number: 0, lease_ends: HashMap::new(), started }
+        Self {
+            by_number: BTreeMap::new(),
+            pauses: BTreeSet::new(),
+            last_number: 0,
+            lease_ends: HashMap::new(),
+            started,
+        }
     }
 
     /// Follows Tokio's clock, so that a test can pause it.
@@ -106,6 +124,8 @@ impl Rows {
                 received_at: now,
                 due_at: now,
                 last_error: None,
+                is_erased: false,
+                failures: Vec::new(),
             };
             self.by_number.insert(row.number, row);
         }
@@ -121,6 +141,10 @@ impl Rows {
         unfinished.retain(|row| row.order_key().is_none_or(|key| keys.insert(key)));
         let mut due = unfinished;
         due.retain(|row| row.state == State::Pending && row.due_at <= now);
+        due.retain(|row| {
+            let covers = |pause: &Pause| pause.tenant().is_none_or(|tenant| tenant == row.lane());
+            !self.pauses_at(params.endpoint).any(covers)
+        });
         due.sort_by_key(|row| (row.due_at, row.number));
 
         let running = |lane| {
@@ -196,6 +220,10 @@ impl Rows {
                 row.was_claimed = !row.is_finished();
                 row.progress = change.progress;
                 row.last_error = change.error.clone().or(row.last_error.take());
+                let failure =
+                    change.failure().map(|error| Failure { failed_at: now, error: error.into() });
+                row.failures.splice(..0, failure);
+                row.failures.truncate(Failure::KEPT);
             }
             if row.token.is_none_or(|token| token == change.token) {
                 states.push((row.number, row.state));
@@ -225,12 +253,36 @@ impl Rows {
 
     pub(super) fn prune(&mut self, params: PruneParams<'_>) -> u64 {
         let now = self.now();
-        let is_old = |_: &_, row: &mut Row| {
+        let is_old = |row: &&Row| {
             row.endpoint == params.endpoint
                 && row.state == State::Done
+                && !(params.only_erase && row.is_erased)
                 && now.duration_since(row.due_at).is_ok_and(|age| age >= params.age)
         };
-        self.by_number.extract_if(.., is_old).take(params.limit as usize).count() as u64
+        let old = self.by_number.values().filter(is_old).take(params.limit as usize);
+        let numbers = Vec::from_iter(old.map(|row| row.number));
+        self.apply(if params.only_erase { Action::Erase } else { Action::Delete }, &numbers, None)
+    }
+
+    pub(super) fn apply(&mut self, action: Action, numbers: &[i64], state: Option<State>) -> u64 {
+        let (now, mut count) = (self.now(), 0);
+        for number in BTreeSet::from_iter(numbers) {
+            let is_open = |row: &&mut Row| {
+                row.state != State::Running && state.is_none_or(|state| row.state == state)
+            };
+            match (self.by_number.get_mut(number).filter(is_open), action) {
+                (Some(_), Action::Delete) => drop(self.by_number.remove(number)),
+                (Some(row), Action::Retry) if !row.is_erased => row.restart(now),
+                (Some(row), Action::Erase) if !row.is_erased => row.erase(now),
+                _ => continue,
+            }
+            count += 1;
+        }
+        count
+    }
+
+    pub(super) fn pauses_at(&self, endpoint: &str) -> impl Iterator<Item = &Pause> {
+        self.pauses.iter().filter(move |pause| pause.endpoint().is_none_or(|name| name == endpoint))
     }
 
     /// Marks all the deliveries or, if one is not held, none.
@@ -254,11 +306,13 @@ impl Rows {
         Entry {
             number: row.number,
             endpoint: row.endpoint.clone(),
+            provider: row.record.provider.clone(),
             tenant: row.record.tenant.clone(),
             id: row.record.id.clone(),
             event_type: row.record.event_type.clone(),
             order_key: row.order.clone().map(|(key, _)| key),
             state: row.state,
+            is_erased: row.is_erased,
             attempts: row.progress.attempts,
             received_at: row.received_at,
             due_at: row.token.map_or(row.due_at, |token| self.lease_ends[&token.0]),

@@ -1,3 +1,5 @@
+mod admin;
+
 use std::{
     collections::BTreeSet,
     fmt,
@@ -7,21 +9,17 @@ use std::{
     time::Duration,
 };
 
-use async_trait::async_trait;
 use tokio::sync::watch;
 
 use super::{
     faults::{Fault, Faults, Step},
     rows::{Row, Rows},
 };
-use crate::{
-    BoxError,
-    inbox::{
-        Entry, Filter, InboxAdmin, InboxStore, Record, State,
-        driver::{
-            BeginParams, ClaimParams, Claimed, Commit, PruneParams, RenewParams, RescueParams,
-            Revocation, SettleParams, StoreError, StoreParams,
-        },
+use crate::inbox::{
+    InboxAdmin, InboxStore, State,
+    driver::{
+        BeginParams, ClaimParams, Claimed, Commit, PruneParams, RenewParams, RescueParams,
+        Revocation, SettleParams, StoreError, StoreParams,
     },
 };
 
@@ -158,6 +156,7 @@ impl InboxStore for MemoryInboxStore {
             endpoints(&|row| row.state == State::Pending && age(row) >= Duration::from_secs(1));
         let served = endpoints(&|row| {
             row.state == State::Running
+                || rows.pauses_at(&row.endpoint).next().is_some()
                 || (row.state == State::Done && age(row) < Duration::from_mins(1))
         });
         Ok(waiting.difference(&served).cloned().collect())
@@ -165,50 +164,6 @@ impl InboxStore for MemoryInboxStore {
 
     fn admin(&self) -> &dyn InboxAdmin {
         self
-    }
-}
-
-#[async_trait]
-impl InboxAdmin for MemoryInboxStore {
-    async fn count(&self, endpoint: Option<&str>, state: State) -> Result<u64, BoxError> {
-        Ok(matching(&self.rows(), endpoint, Some(state)).count() as u64)
-    }
-
-    async fn oldest_pending(&self, endpoint: Option<&str>) -> Result<Option<Duration>, BoxError> {
-        let rows = self.rows();
-        let oldest =
-            matching(&rows, endpoint, Some(State::Pending)).map(|row| row.received_at).min();
-        Ok(oldest.map(|time| rows.now().duration_since(time).unwrap_or_default()))
-    }
-
-    async fn list(&self, filter: &Filter) -> Result<Vec<Entry>, BoxError> {
-        let rows = self.rows();
-        let entries = matching(&rows, filter.endpoint.as_deref(), filter.state)
-            .rev()
-            .map(|row| rows.entry(row));
-        let is_wanted = |entry: &Entry| {
-            (filter.id.is_none() || filter.id == entry.id)
-                && filter.before.is_none_or(|before| entry.number < before)
-        };
-        Ok(entries.filter(is_wanted).take(filter.limit as usize).collect())
-    }
-
-    async fn show(&self, number: i64) -> Result<Option<(Entry, Record)>, BoxError> {
-        let rows = self.rows();
-        Ok(rows.by_number.get(&number).map(|row| (rows.entry(row), row.record.clone())))
-    }
-
-    async fn retry(&self, number: i64) -> Result<bool, BoxError> {
-        let mut rows = self.rows();
-        let now = rows.now();
-        let row = rows.by_number.get_mut(&number).filter(|row| row.state != State::Running);
-        Ok(row.map(|row| row.restart(now)).is_some())
-    }
-
-    async fn delete(&self, number: i64) -> Result<bool, BoxError> {
-        let mut rows = self.rows();
-        Ok(rows.by_number.extract_if(number..=number, |_, row| row.state != State::Running).count()
-            == 1)
     }
 }
 
@@ -236,17 +191,6 @@ impl DerefMut for MemoryTransaction {
     fn deref_mut(&mut self) -> &mut Vec<String> {
         &mut self.writes
     }
-}
-
-fn matching<'a>(
-    rows: &'a Rows,
-    endpoint: Option<&'a str>,
-    state: Option<State>,
-) -> impl DoubleEndedIterator<Item = &'a Row> {
-    rows.by_number.values().filter(move |row| {
-        endpoint.is_none_or(|endpoint| row.endpoint == endpoint)
-            && state.is_none_or(|state| row.state == state)
-    })
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

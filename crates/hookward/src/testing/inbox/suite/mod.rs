@@ -1,5 +1,7 @@
 //! The conformance suite's single cases. `model.rs` has the random ones.
 
+mod admin;
+
 use std::{sync::Arc, time::Duration};
 
 use tokio::{
@@ -53,6 +55,7 @@ pub async fn check_inbox_store<S: InboxStore>(
     concurrent_claims_share_neither_a_delivery_nor_a_key(&store).await;
     never_uses_a_number_twice(&store).await;
     wakes_a_watcher_and_finds_what_nobody_serves(&store).await;
+    admin::check(&store).await;
     for seed in 0..12 {
         agrees_with_the_model(&store, seed).await;
     }

@@ -1,6 +1,9 @@
 //! The operator's statements that read the same on both databases. `$1` is the endpoint, or null
 //! for all.
 
+pub(crate) mod overview;
+pub(crate) mod search;
+
 use hookward::inbox::{Filter, State};
 
 /// Each part is the condition of one index.
@@ -26,27 +29,6 @@ pub(crate) const OLDEST_PENDING: &str = "
         UNION ALL SELECT endpoint, received_at FROM hookward_inbox WHERE state = 'pending' AND token IS NULL
     ) AS pending WHERE $1 IS NULL OR endpoint = $1";
 
-/// Gives [`EntryRow`](crate::rows::EntryRow)s. After the endpoint come the state, the id, the
-/// highest number and the limit.
-pub(crate) const LIST: &str = "
-    SELECT delivery.number, endpoint, tenant, id, event_type, delivery.order_key,
-        CASE WHEN delivery.token IS NULL THEN state ELSE 'running' END,
-        attempts, received_at, coalesce(renewal.lease_end, delivery.lease_end, due_at), last_error
-    FROM hookward_inbox AS delivery
-    CROSS JOIN hookward_records AS record
-    LEFT JOIN hookward_leases AS renewal ON renewal.token = delivery.token
-    WHERE record.number = delivery.number AND delivery.number <= $4
-        AND ($1 IS NULL OR endpoint = $1) AND ($3 IS NULL OR id = $3)
-        AND ($2 IS NULL
-            OR ($2 = 'running' AND delivery.token IS NOT NULL)
-            OR ($2 = 'pending' AND delivery.token IS NULL AND state IN ('pending', 'ready', 'blocked'))
-            OR ($2 IN ('done', 'dead') AND state = $2))
-    ORDER BY delivery.number DESC LIMIT $5";
-
-pub(crate) fn highest_number(filter: &Filter) -> i64 {
-    filter.before.map_or(i64::MAX, |before| before.saturating_sub(1))
-}
-
 /// Lists `number` if it exists, or else another.
 pub(crate) fn up_to(number: i64) -> Filter {
     Filter { before: Some(number.saturating_add(1)), limit: 1, ..Filter::default() }
@@ -57,12 +39,13 @@ pub(crate) const RECORD: &str = "
     SELECT provider, tenant, id, event_type, secret_name, data_path, headers, body
     FROM hookward_records WHERE number = $1";
 
-/// `$2` is the time now.
-pub(crate) const RETRY: &str = "
-    UPDATE hookward_inbox
-    SET state = CASE WHEN handled THEN 'ready' ELSE 'pending' END,
-        attempts = 0, lost_leases = 0, postponed = 0, due_at = $2
-    WHERE number = $1 AND token IS NULL RETURNING number";
+pub(crate) const FAILURES: &str =
+    "SELECT failed_at, error FROM hookward_failures WHERE number = $1 ORDER BY serial DESC";
+
+/// Here and in the next, the endpoint and the tenant are each null for all.
+pub(crate) const PAUSE: &str = "INSERT INTO hookward_pauses VALUES (coalesce($1, ''), coalesce($2, '')) ON CONFLICT DO NOTHING";
+pub(crate) const RESUME: &str = "DELETE FROM hookward_pauses WHERE endpoint = coalesce($1, '') AND tenant = coalesce($2, '') RETURNING 1";
+pub(crate) const PAUSES: &str = "SELECT nullif(endpoint, ''), nullif(tenant, '') FROM hookward_pauses ORDER BY endpoint, tenant";
 
 /// `$1` is the time now.
 pub(crate) const UNATTENDED: &str = "
@@ -72,4 +55,6 @@ pub(crate) const UNATTENDED: &str = "
     ) AS waiting
     WHERE NOT EXISTS (SELECT 1 FROM hookward_inbox WHERE token IS NOT NULL AND endpoint = waiting.endpoint)
         AND NOT EXISTS (
-            SELECT 1 FROM hookward_inbox WHERE state = 'done' AND endpoint = waiting.endpoint AND due_at > $1 - 60000)";
+            SELECT 1 FROM hookward_inbox WHERE state = 'done' AND endpoint = waiting.endpoint
+                AND erased = FALSE AND due_at > $1 - 60000)
+        AND NOT EXISTS (SELECT 1 FROM hookward_pauses WHERE endpoint IN (waiting.endpoint, ''))";
