@@ -2,11 +2,13 @@
 
 mod check;
 mod client;
+mod dashboard;
 mod inbox;
 mod input;
 mod listen;
 mod output;
 mod provider;
+mod recover;
 mod sample;
 mod secret;
 mod send;
@@ -60,6 +62,11 @@ enum Command {
     Providers(provider::List),
     /// Inspect and repair an inbox on SQLite or Postgres
     Inbox(inbox::Inbox),
+    /// Serve an inbox's dashboard on loopback, and print its link
+    Dashboard(dashboard::Dashboard),
+    /// Have a provider send again what never arrived
+    #[command(subcommand)]
+    Recover(recover::Recover),
     /// Print a shell's completion script
     Completions {
         /// The shell to complete in
@@ -89,11 +96,13 @@ fn run(Cli { command, json }: Cli) -> Result<bool> {
         Command::Send(send) => return send.run(json),
         Command::Verify(verify) => return verify.run(json),
         Command::Check(check) => return check.run(json),
+        Command::Recover(recover) => return recover.run(json),
         Command::Sign(sign) => sign.run(json)?,
         Command::Providers(list) => list.run(json)?,
         Command::Secret(generate) => generate.run(json)?,
         Command::Listen(listen) => runtime()?.block_on(listen.run(json))?,
         Command::Inbox(inbox) => runtime()?.block_on(inbox.run(json))?,
+        Command::Dashboard(dashboard) => runtime()?.block_on(dashboard.run(json))?,
         Command::Completions { shell } => {
             // Given stdout itself, the generator would panic on a closed pipe.
             let mut script = Vec::new();

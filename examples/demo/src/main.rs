@@ -1,4 +1,7 @@
 //! Starts a receiver on loopback, sends it four requests, and shows what became of each.
+//! With `--dashboard`, it serves the dashboard on a day of sample traffic instead.
+
+mod dashboard;
 
 use std::sync::mpsc;
 
@@ -20,8 +23,11 @@ async fn on_event(State(seen): State<mpsc::Sender<String>>, webhook: WebhookEven
     });
 }
 
-#[tokio::main]
+#[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), BoxError> {
+    if std::env::args().any(|argument| argument == "--dashboard") {
+        return dashboard::run().await;
+    }
     let (doquill, forger) =
         (Sender::random(Provider::doquill()), Sender::random(Provider::doquill()));
     let receiver = Receiver::builder(Provider::doquill()).secret(doquill.secret()).build()?;

@@ -4,8 +4,10 @@
 mod bad_input;
 mod captures;
 mod check;
+mod dashboard;
 mod inbox;
 mod listen;
+mod recover;
 mod secrets;
 mod send;
 mod sign;

@@ -18,6 +18,8 @@ mod handler_error;
 mod order;
 mod record;
 mod state;
+#[cfg(feature = "opentelemetry")]
+mod trace;
 mod transaction;
 mod worker;
 
@@ -37,7 +39,7 @@ pub use record::Record;
 pub use state::State;
 use tokio::sync::watch;
 pub use transaction::Transaction;
-pub use worker::{DeadLetter, Worker};
+pub use worker::{DeadLetter, Health, Worker};
 
 use self::driver::NewDelivery;
 use crate::{BoxError, ConfigError, Delivery, dedupe::Key};

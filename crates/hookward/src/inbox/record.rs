@@ -30,7 +30,9 @@ pub struct Record {
 
 impl Record {
     pub(super) fn new(delivery: &Delivery) -> Self {
-        let headers = delivery.0.headers.iter().cloned().collect::<serde_json::Value>();
+        let headers = delivery.0.headers.iter().cloned();
+        #[cfg(feature = "opentelemetry")]
+        let headers = headers.chain(super::trace::header());
         Self {
             provider: storable(delivery.provider()),
             tenant: delivery.tenant().map(storable),
@@ -38,7 +40,7 @@ impl Record {
             event_type: delivery.event_type().map(storable),
             secret_name: storable(delivery.secret_name()),
             data_path: delivery.0.origin.data_path.clone(),
-            headers: headers.to_string(),
+            headers: headers.collect::<serde_json::Value>().to_string(),
             body: delivery.body().clone(),
         }
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use super::{Filter, InboxAdmin};
+use super::{Entry, Filter, InboxAdmin};
 use crate::{BoxError, inbox::State};
 
 /// Batches grow while they take less than this. Large bodies make them slow.
@@ -72,6 +72,13 @@ impl Bulk {
             _ => admin.find(&Filter { is_erased: Some(false), ..filter }).await?,
         };
         Ok(Self { action, state: filter.state, deliveries })
+    }
+
+    /// The same for one delivery, which is changed only if it is still in this entry's state.
+    pub fn of(action: Action, entry: &Entry) -> Self {
+        let is_open = action == Action::Delete || !entry.is_erased;
+        let deliveries = Vec::from_iter(is_open.then_some((entry.number, entry.state)));
+        Self { action, state: Some(entry.state), deliveries }
     }
 
     /// How many deliveries matched.

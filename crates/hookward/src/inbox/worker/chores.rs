@@ -86,6 +86,10 @@ async fn report_unattended<S: InboxStore>(source: Arc<Source<S>>, crew: Arc<Crew
 async fn measure<S: InboxStore>(source: Arc<Source<S>>) {
     use crate::inbox::State;
     let (admin, endpoint) = (source.store().admin(), source.endpoint());
+    // An alert on a rate would miss the first rise of a series that did not exist before.
+    for outcome in ["done", "retry", "postponed", "dead"] {
+        metrics::counter!("hookward_inbox_attempts_total", "endpoint" => endpoint.to_owned(), "outcome" => outcome).increment(0);
+    }
     loop {
         // Done rows are left out: there may be millions to count.
         for state in [State::Pending, State::Running, State::Dead] {

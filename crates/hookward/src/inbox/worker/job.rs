@@ -122,7 +122,7 @@ impl Job {
     }
 
     fn span(&self) -> tracing::Span {
-        match &self.deliveries[..] {
+        let span = match &self.deliveries[..] {
             [Held { delivery, .. }] => tracing::info_span!(
                 "webhook",
                 provider = delivery.provider(),
@@ -131,6 +131,9 @@ impl Job {
                 r#type = delivery.event_type()
             ),
             batch => tracing::info_span!("webhooks", count = batch.len()),
-        }
+        };
+        #[cfg(feature = "opentelemetry")]
+        crate::inbox::trace::link(&span, self.deliveries.iter().map(|held| &held.delivery));
+        span
     }
 }

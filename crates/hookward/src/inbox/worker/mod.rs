@@ -1,6 +1,7 @@
 //! A worker's settings. Each inbox that it serves is a [`Source`] with a loop of its own.
 
 mod chores;
+mod health;
 mod job;
 mod leases;
 mod outcome;
@@ -19,6 +20,7 @@ use std::{
     time::Duration,
 };
 
+pub use health::Health;
 pub use outcome::DeadLetter;
 use source::{Crew, Handler, Source, Until};
 use tokio::{
@@ -211,6 +213,21 @@ impl<S: InboxStore> Worker<S> {
     pub fn runtime(mut self, runtime: Handle) -> Self {
         self.runtime = Some(runtime);
         self
+    }
+
+    /// A handle for a readiness route. It covers the inboxes that the worker has so far, so take it
+    /// after [`and`](Self::and).
+    ///
+    /// ```
+    /// # use hookward::inbox::{InboxStore, Worker};
+    /// # fn start(worker: Worker<impl InboxStore>) {
+    /// let health = worker.health();
+    /// tokio::spawn(worker.run_until(std::future::pending()));
+    /// let status = move || if health.is_ready() { 200 } else { 503 };
+    /// # }
+    /// ```
+    pub fn health(&self) -> Health {
+        Health(self.sources.iter().map(|source| source.pulse.clone()).collect())
     }
 
     /// Works until `shutdown` completes, then lets running handlers finish within the grace period

@@ -10,6 +10,7 @@ use tokio::{
 
 use super::{
     chores,
+    health::StopOnDrop,
     source::{Crew, Source, Until},
     state::Run,
 };
@@ -24,6 +25,7 @@ pub(super) async fn run<S: InboxStore>(
     until: Until,
     mut shutdown: watch::Receiver<()>,
 ) -> Result<u64, BoxError> {
+    let _pulse = StopOnDrop(&source.pulse);
     let _chores = match until {
         Until::Shutdown => chores::start(&source, &crew),
         Until::Idle => JoinSet::new(),

@@ -9,7 +9,7 @@ use std::{
 
 use tokio::{runtime::Handle, sync::Semaphore};
 
-use super::DeadLetter;
+use super::{DeadLetter, health::Pulse};
 use crate::{
     Delivery,
     inbox::{HandlerError, Inbox, InboxStore, Transaction, driver::StoreError},
@@ -47,6 +47,7 @@ pub(super) struct Source<S: InboxStore> {
     pub(super) grace: Duration,
     pub(super) retention: Duration,
     pub(super) body_retention: Option<Duration>,
+    pub(super) pulse: Pulse,
     log_limit: LogLimit,
 }
 
@@ -67,6 +68,7 @@ impl<S: InboxStore> Source<S> {
             grace: Duration::from_secs(25),
             retention: crate::dedupe::RETENTION,
             body_retention: None,
+            pulse: Pulse::default(),
             log_limit: LogLimit::new(),
         }
     }

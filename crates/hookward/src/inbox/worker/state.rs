@@ -120,6 +120,7 @@ impl<S: InboxStore> Run<S> {
 
     /// Stops claiming.
     pub(super) fn wind_down(&mut self) {
+        self.source.pulse.set(false);
         self.grace_end.get_or_insert(Instant::now() + self.source.grace);
     }
 
@@ -210,6 +211,7 @@ impl<S: InboxStore> Run<S> {
             }
             Event::Rescued(result) => {
                 self.busy.rescue = false;
+                self.source.pulse.set(result.is_ok() && self.is_working());
                 if let Some(count @ 1..) = self.or_report("look for expired leases", result) {
                     let endpoint = self.source.endpoint();
                     tracing::warn!(

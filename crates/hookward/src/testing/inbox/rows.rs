@@ -77,8 +77,8 @@ impl Row {
 }
 
 impl Rows {
-    pub(super) fn new() -> Self {
-        let started = (SystemTime::now(), Instant::now());
+    pub(super) fn new(time: SystemTime) -> Self {
+        let started = (time, Instant::now());
         Self {
             by_number: BTreeMap::new(),
             pauses: BTreeSet::new(),

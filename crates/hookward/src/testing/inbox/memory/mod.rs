@@ -6,7 +6,7 @@ use std::{
     future::pending,
     ops::{Deref, DerefMut},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Duration,
+    time::{Duration, SystemTime},
 };
 
 use tokio::sync::watch;
@@ -48,8 +48,13 @@ pub struct MemoryTransaction {
 impl MemoryInboxStore {
     /// An empty store.
     pub fn new() -> Self {
+        Self::starting_at(SystemTime::now())
+    }
+
+    /// An empty store whose clock now reads `time`.
+    pub fn starting_at(time: SystemTime) -> Self {
         let shared = Shared {
-            rows: Mutex::new(Rows::new()),
+            rows: Mutex::new(Rows::new(time)),
             committed: Mutex::default(),
             arrivals: watch::Sender::new(()),
         };

@@ -1,0 +1,68 @@
+//! Changes run as tasks, so that a long one outlives the request that started it.
+
+use std::{
+    collections::VecDeque,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use hookward::inbox::{Action, Bulk, InboxAdmin, Tally};
+
+use crate::words;
+
+const KEPT: usize = 64;
+/// A change that ends this soon is reported by the very next page.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+#[derive(Default)]
+pub(crate) struct Jobs(Mutex<VecDeque<(String, Arc<Mutex<Job>>)>>);
+
+#[derive(Clone)]
+pub(crate) struct Job {
+    pub(crate) action: Action,
+    pub(crate) total: u64,
+    pub(crate) tally: Tally,
+    pub(crate) is_over: bool,
+    pub(crate) error: Option<String>,
+}
+
+impl Jobs {
+    /// Returns the job's id.
+    pub(crate) async fn start(
+        &self,
+        admin: Arc<dyn InboxAdmin>,
+        action: Action,
+        bulk: Bulk,
+    ) -> String {
+        let job = Job {
+            action,
+            total: bulk.total(),
+            tally: Tally::default(),
+            is_over: false,
+            error: None,
+        };
+        let (id, job) = (format!("{:x}", fastrand::u64(..)), Arc::new(Mutex::new(job)));
+        {
+            let mut jobs = lock(&self.0);
+            jobs.push_front((id.clone(), job.clone()));
+            jobs.truncate(KEPT);
+        }
+        let running = tokio::spawn(async move {
+            let result = bulk.run(&*admin, |tally| lock(&job).tally = tally).await;
+            let mut job = lock(&job);
+            (job.is_over, job.error) = (true, result.err().map(|error| error.to_string()));
+            let (action, count) = (words::verb(&action).to_lowercase(), job.tally.changed);
+            tracing::info!(action, count, error = job.error, "the dashboard changed the inbox");
+        });
+        let _ = tokio::time::timeout(PATIENCE, running).await;
+        id
+    }
+
+    pub(crate) fn get(&self, id: &str) -> Option<Job> {
+        lock(&self.0).iter().find(|(known, _)| known == id).map(|(_, job)| lock(job).clone())
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,132 @@
+//! The query, which holds all of a page's state: which view it is, and its filters.
+
+use std::{collections::BTreeMap, fmt, str::FromStr};
+
+use hookward::inbox::{Entry, Filter, InboxAdmin, Pause};
+
+use crate::reply::Problem;
+
+/// The names that choose deliveries, and their labels. `like` is a delivery with the same error.
+pub(crate) const FILTERS: [(&str, &str); 11] = [
+    ("id", "Id"),
+    ("endpoint", "Endpoint"),
+    ("tenant", "Tenant"),
+    ("type", "Type"),
+    ("error", "Error contains"),
+    ("provider", "Provider"),
+    ("key", "Order key"),
+    ("since", "Since"),
+    ("until", "Until"),
+    ("state", "State"),
+    ("like", "Same error as"),
+];
+
+/// It displays as a relative link.
+#[derive(Clone, Default)]
+pub(crate) struct Query(BTreeMap<String, String>);
+
+impl Query {
+    /// A form sends its empty fields too. They are dropped.
+    pub(crate) fn parse(query: &str) -> Self {
+        let pairs = form_urlencoded::parse(query.as_bytes()).into_owned();
+        Self(pairs.filter(|(_, value)| !value.is_empty()).collect())
+    }
+
+    /// Drops the spaces that come with pasted text. Our own links are exact, and need none of this.
+    pub(crate) fn trimmed(&self) -> Self {
+        self.0.iter().fold(Self::default(), |query, (name, value)| query.with(name, value.trim()))
+    }
+
+    pub(crate) fn view(view: &str) -> Self {
+        Self::default().with("view", view)
+    }
+
+    /// Another view of the same deliveries.
+    pub(crate) fn to(&self, view: &str) -> Self {
+        FILTERS.iter().fold(Self::view(view), |query, (name, _)| query.with(name, self.text(name)))
+    }
+
+    /// An empty value removes the name.
+    pub(crate) fn with(&self, name: &str, value: impl ToString) -> Self {
+        let mut query = self.clone();
+        query.0.insert(name.to_owned(), value.to_string());
+        query.0.retain(|_, value| !value.is_empty());
+        query
+    }
+
+    pub(crate) fn text(&self, name: &str) -> &str {
+        self.get(name).unwrap_or_default()
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(String::as_str)
+    }
+
+    pub(crate) fn parsed<T: FromStr<Err: fmt::Display>>(
+        &self,
+        name: &str,
+    ) -> Result<Option<T>, Problem> {
+        let value = self.get(name).map(str::parse).transpose();
+        value.map_err(|error| Problem::bad_request(format!("The {name} is not valid: {error}.")))
+    }
+
+    /// The label and value of each filter that is set.
+    pub(crate) fn filters(&self) -> Vec<(&'static str, &str)> {
+        FILTERS.iter().filter_map(|(name, label)| Some((*label, self.get(name)?))).collect()
+    }
+
+    pub(crate) fn pause(&self) -> Result<Pause, Problem> {
+        Pause::new(self.get("endpoint"), self.get("tenant")).map_err(Problem::bad_request)
+    }
+
+    pub(crate) async fn filter(&self, admin: &dyn InboxAdmin) -> Result<Filter, Problem> {
+        let text = |name| self.get(name).map(str::to_owned);
+        let time = |name| {
+            let time = self.get(name).map(Filter::parse_time).transpose();
+            time.map_err(|error| Problem::bad_request(format!("For “{name}”, {error}.")))
+        };
+        let exact_error = match self.parsed("like")? {
+            Some(number) => Some(entry(admin, number).await?.last_error.unwrap_or_default()),
+            None => None,
+        };
+        Ok(Filter {
+            endpoint: text("endpoint"),
+            provider: text("provider"),
+            tenant: text("tenant"),
+            state: self.parsed("state")?,
+            event_type: text("type"),
+            id: text("id"),
+            order_key: text("key"),
+            error: text("error"),
+            exact_error,
+            since: time("since")?,
+            until: time("until")?,
+            before: self.parsed("before")?,
+            ..Filter::default()
+        })
+    }
+}
+
+impl fmt::Display for Query {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(&self.0).finish();
+        write!(f, "?{query}")
+    }
+}
+
+/// One delivery, without reading its body.
+pub(crate) async fn entry(admin: &dyn InboxAdmin, number: i64) -> Result<Entry, Problem> {
+    let filter = Filter { before: Some(number.saturating_add(1)), limit: 1, ..Filter::default() };
+    admin
+        .list(&filter)
+        .await?
+        .pop()
+        .filter(|entry| entry.number == number)
+        .ok_or_else(|| gone(number))
+}
+
+pub(crate) fn gone(number: i64) -> Problem {
+    Problem::not_found(format!(
+        "There is no delivery {number}. It may have been deleted, or outlived its retention."
+    ))
+}
