@@ -1,4 +1,10 @@
+use std::{
+    io::{BufRead, BufReader},
+    process::{Command, Stdio},
+};
+
 use hookward::inbox::{InboxAdmin, Pause, State};
+use hookward_tests::{eventually, programs::binary, servers::Process};
 use serde_json::json;
 
 use crate::{
@@ -29,8 +35,7 @@ async fn an_operator_replays_erases_pauses_and_deletes() {
     browser.click("Pause this tenant", "tenant south is paused").await;
     assert_eq!(store.pauses().await.unwrap(), [Pause::new(None, Some("south")).unwrap()]);
     browser.click("Resume", "Oldest pending").await;
-    hookward_tests::eventually("it is resumed", async || store.pauses().await.unwrap().is_empty())
-        .await;
+    eventually("it is resumed", async || store.pauses().await.unwrap().is_empty()).await;
 
     // By keyboard alone, past the skip link, the name and the three sections.
     browser.click("Dead letters", "Mend the cause").await;
@@ -65,4 +70,20 @@ async fn markup_stays_text_and_pages_fit_a_phone_in_light_and_dark() {
             background
         );
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs Chromium; tests/run runs it"]
+async fn the_demo_shows_a_day_of_traffic() {
+    let mut demo = Process(
+        Command::new(binary("demo")).arg("--dashboard").stdout(Stdio::piped()).spawn().unwrap(),
+    );
+    let line = BufReader::new(demo.0.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap();
+    let browser = Chromium::start().await;
+    browser.open(line.rsplit(' ').next().unwrap()).await;
+    let bars = browser
+        .evaluate("document.querySelectorAll('rect.arrivals:not([height=\"0\"])').length")
+        .await;
+    assert!(bars.as_u64() > Some(48), "{bars}");
+    browser.click("Dead letters", "no exchange rate for ISK").await;
 }

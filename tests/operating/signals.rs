@@ -98,7 +98,8 @@ async fn a_handlers_span_links_to_the_spans_that_stored_its_deliveries() {
     let exporter = InMemorySpanExporter::default();
     let provider = SdkTracerProvider::builder().with_simple_exporter(exporter.clone()).build();
     let layer = tracing_opentelemetry::layer().with_tracer(provider.tracer("test"));
-    let _tracing = tracing::subscriber::set_default(tracing_subscriber::registry().with(layer));
+    // With a subscriber for this thread alone, other tests could get the spans cached as unwanted.
+    tracing::subscriber::set_global_default(tracing_subscriber::registry().with(layer)).unwrap();
     let store = MemoryInboxStore::new();
     for (endpoint, id) in [("single", "1"), ("batched", "2"), ("batched", "3")] {
         add(&store, endpoint, "north", id, "{}".into())
@@ -108,7 +109,8 @@ async fn a_handlers_span_links_to_the_spans_that_stored_its_deliveries() {
     drain(worker(&store, "single")).await;
     drain(Worker::batched(Inbox::new(store, "batched"), async |_: Vec<Delivery>, _| Ok(()))).await;
 
-    let spans = exporter.get_finished_spans().unwrap();
+    let mut spans = exporter.get_finished_spans().unwrap();
+    spans.retain(|span| span.name == "request" || !span.links.is_empty());
     let (requests, handlers): (Vec<_>, Vec<_>) =
         spans.iter().partition(|span| span.name == "request");
     let links = handlers.iter().flat_map(|span| span.links.iter().map(|link| &link.span_context));

@@ -126,12 +126,15 @@ const RESCUE: &str = "
     )
     SELECT token, count(*) FROM expired GROUP BY token";
 
+/// With `erased IN (..)`, the planner would read all the endpoint's part of the index.
 const PRUNE: &str = "
     WITH pruned AS (
         DELETE FROM hookward_inbox WHERE number = ANY (ARRAY(
-            SELECT number FROM hookward_inbox
-            WHERE state = 'done' AND endpoint = $1 AND erased IN (false, true) AND due_at <= hookward_now() - $2
-            LIMIT $3 FOR UPDATE SKIP LOCKED))
+            SELECT number FROM (VALUES (true), (false)) AS kind (is_erased), LATERAL (
+                SELECT number FROM hookward_inbox
+                WHERE state = 'done' AND endpoint = $1 AND erased = is_erased AND due_at <= hookward_now() - $2
+                ORDER BY due_at LIMIT $3 FOR UPDATE SKIP LOCKED) AS old
+            LIMIT $3))
         RETURNING number
     )
     SELECT count(*) FROM pruned";
