@@ -12,6 +12,13 @@ tests:
       - { series: 'hookward_inbox_oldest_pending_seconds{endpoint="e"}', values: 2+0x480 }
     promql_expr_test:
       - { expr: ALERTS, eval_time: 7h, exp_samples: [] }
+  - name: neither a restart nor a new receiver counts as silence
+    interval: 1m
+    input_series:
+      - { series: 'hookward_last_delivery_timestamp_seconds{provider="restarted"}', values: 0+60x360 0+0x120 }
+      - { series: 'hookward_last_delivery_timestamp_seconds{provider="new"}', values: _x360 0+0x120 }
+    promql_expr_test:
+      - { expr: ALERTS, eval_time: 7h, exp_samples: [] }
   - name: each fires for its fault
     interval: 1m
     input_series:

@@ -32,8 +32,10 @@ impl<F: Fn(&Delivery) -> Option<String> + Send + Sync + 'static> OrderBy<fn()> f
     }
 }
 
+type KeyOf = dyn Fn(&Delivery) -> Option<String> + Send + Sync;
+
 #[derive(Clone)]
-pub(super) struct KeyFunction(Arc<dyn Fn(&Delivery) -> Option<String> + Send + Sync>);
+pub(super) struct KeyFunction(Arc<KeyOf>);
 
 impl KeyFunction {
     pub(super) fn new<Kind>(key: impl OrderBy<Kind>) -> Self {

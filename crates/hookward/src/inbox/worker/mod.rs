@@ -44,6 +44,8 @@ static HANDLERS: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
     Builder::new_multi_thread().enable_all().thread_name("hookward-handler").build()
 });
 
+type Sources<S> = Vec<Arc<Source<S>>>;
+
 /// Handles an inbox's deliveries, each at least once.
 ///
 /// Any number of workers, in any number of processes, can share an inbox. Tenants take turns, and
@@ -271,7 +273,7 @@ impl<S: InboxStore> Worker<S> {
         self
     }
 
-    fn start(self) -> Result<(Vec<Arc<Source<S>>>, Arc<Crew>), ConfigError> {
+    fn start(self) -> Result<(Sources<S>, Arc<Crew>), ConfigError> {
         let runtime = match self.runtime {
             Some(runtime) => runtime,
             None => HANDLERS.as_ref().map(|runtime| runtime.handle().clone()).map_err(|error| {
