@@ -22,13 +22,13 @@ use hookward_bench::{
 use hookward_sqlx::{PgStore, SqliteStore};
 use serde::{Deserialize, Serialize};
 
-use crate::inbox::{fill, folder, postgres_in_service};
+use crate::database::{fill, folder, postgres_in_service};
 
 const BACKLOG: usize = 50_000;
 
 static HANDLED: AtomicUsize = AtomicUsize::new(0);
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, awa::JobArgs)]
 struct Job {
     id: String,
     created_at: jiff::Timestamp,
@@ -72,7 +72,7 @@ async fn rate<T>(
 
 /// `setting` is a number of workers, and the handlers that each runs at once.
 async fn hookward(store: impl InboxStore, count: usize, setting: (usize, u32)) -> f64 {
-    fill(&store, count).await;
+    fill(&Inbox::new(store.clone(), "bench"), count).await;
     let (workers, concurrency) = setting;
     let work = |_| {
         let handler = async |_: WebhookEvent| {
@@ -83,7 +83,8 @@ async fn hookward(store: impl InboxStore, count: usize, setting: (usize, u32)) -
         worker.concurrency(concurrency).run_until(std::future::pending())
     };
     let working = tokio::task::JoinSet::from_iter((0..workers).map(work)).join_all();
-    rate(count, working, async || store.count(None, State::Running).await.unwrap() == 0).await
+    rate(count, working, async || store.admin().count(None, State::Running).await.unwrap() == 0)
+        .await
 }
 
 /// Its `setup` turns syncing off, and that is left so. `by_hand` goes beyond its docs: it
@@ -146,6 +147,42 @@ async fn graphile(workers: usize, concurrency: usize, queue: usize) -> f64 {
     rate(BACKLOG, working, async || unfinished().await.unwrap().is_none()).await
 }
 
+/// On its default storage engine, with the batch insert that its docs advise.
+async fn awa(max_workers: u32, claimers: u16) -> f64 {
+    let server = postgres_in_service().await;
+    let options =
+        sqlx_for_awa::postgres::PgPoolOptions::new().max_connections(24).test_before_acquire(false);
+    let pool = options.connect(&server.url()).await.unwrap();
+    awa::migrations::run(&pool).await.unwrap();
+    let client = |queue: &str| {
+        let config = awa::QueueConfig {
+            max_workers,
+            claimers,
+            poll_interval: Duration::from_millis(5),
+            ..Default::default()
+        };
+        let handler = |_: Job, _: &awa::JobContext| async {
+            HANDLED.fetch_add(1, Relaxed);
+            Ok(awa::JobResult::Completed)
+        };
+        awa::Client::builder(pool.clone()).queue(queue, config).register(handler).build().unwrap()
+    };
+    // A first start sets the storage engine up.
+    let first = client("other");
+    first.start().await.unwrap();
+    first.shutdown(Duration::from_secs(5)).await;
+    let storage = awa::QueueStorage::new(awa::QueueStorageConfig::default()).unwrap();
+    let jobs = vec![awa::model::insert::params(&job()).unwrap(); BACKLOG];
+    storage.enqueue_params_copy(&pool, &jobs).await.unwrap();
+    sqlx_for_awa::query("ANALYZE").execute(&pool).await.unwrap();
+
+    let client = client("default");
+    client.start().await.unwrap();
+    let completed =
+        async || awa::admin::state_counts(&pool).await.unwrap()[&awa::JobState::Completed];
+    rate(BACKLOG, std::future::pending::<()>(), async || completed().await >= BACKLOG as i64).await
+}
+
 async fn on_sqlite(count: usize, setting: (usize, u32)) -> f64 {
     let folder = folder();
     hookward(SqliteStore::open(folder.path().join("inbox.db")).await.unwrap(), count, setting).await
@@ -180,15 +217,18 @@ pub fn run() {
     let apalis = |by_hand| [100, 1000].map(|batch| best(async || apalis(batch, by_hand).await));
     let graphile = [(1, 24, 500), (1, 256, 500), (1, 24, 2000), (2, 24, 500), (2, 24, 2000)]
         .map(|(workers, at_once, queue)| best(async || graphile(workers, at_once, queue).await));
+    let awa = [(256, 1), (1024, 1), (1024, 2)]
+        .map(|(at_once, claimers)| best(async || awa(at_once, claimers).await));
     for (name, [default, tuned, two], peer, rates) in [
         ("SQLite", sqlite, "apalis", &apalis(false)[..]),
         ("SQLite", sqlite, "apalis, tuned by hand", &apalis(true)),
         ("Postgres", postgres, "graphile_worker", &graphile),
+        ("Postgres", postgres, "awa", &awa),
     ] {
         let rate = rates.iter().copied().fold(0.0, f64::max);
         println!(
             "| {name} | {default:.0} | {tuned:.0} | {two:.0} | {peer}: {rate:.0} | {:.1}x |",
-            tuned.max(two) / rate
+            default.max(tuned).max(two) / rate
         );
     }
 }

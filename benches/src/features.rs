@@ -10,7 +10,7 @@ use hookward::{
 use hookward_bench::{
     best_of,
     inputs::{SECRET, Shape, body, sender, signed},
-    per_call, percentile, release_binary,
+    per_call, percentile, release_binaries,
     servers::{Postgres, Redis},
     stacks::{Contender, block_on},
     table,
@@ -137,7 +137,8 @@ async fn inline_deliveries() {
 }
 
 fn command_line() {
-    let (binary, folder) = (release_binary("hookward-cli"), tempfile::tempdir().unwrap());
+    let (binary, folder) =
+        (release_binaries(["hookward-cli"])[0].clone(), tempfile::tempdir().unwrap());
     for (name, subcommand, code) in [
         ("`hookward sign`", "sign", 0),
         ("`hookward verify`", "verify", 0),

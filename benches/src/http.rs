@@ -11,16 +11,16 @@ use hookward_bench::{
     inputs::{SECRET, SIZES, Shape, body, sender, signed},
     load::{send, send_good},
     peers::{Kind, Peer},
-    percentile, release_binary, resident_megabytes,
+    percentile, release_binaries, resident_megabytes,
     servers::{Process, free_address, until_listening},
     stacks::{Contender, PATH, block_on},
     table,
 };
 
-struct Server(Process, SocketAddr);
+pub struct Server(pub Process, pub SocketAddr);
 
 impl Server {
-    async fn start(command: &mut Command) -> Self {
+    pub async fn start(command: &mut Command) -> Self {
         let address = free_address();
         command
             .env("LISTEN_ADDR", address.to_string())
@@ -62,7 +62,7 @@ pub fn run() {
         "Template | Body | Hookward | standardwebhooks | webhook-verify | p50 ms, in that order | p99 ms",
     );
     for framework in ["axum", "actix"] {
-        let template = release_binary(&format!("{framework}-receiver"));
+        let [template] = release_binaries([&format!("{framework}-receiver")]);
         block_on(async {
             let mut servers = vec![Server::start(&mut Command::new(template)).await];
             for peer in ["standardwebhooks", "webhook-verify"] {
@@ -110,7 +110,7 @@ pub fn run() {
 pub fn soak() {
     table("Resident MB over mixed requests", "Template | after 1 million | 2 | 4 | 6 | 8 | 10");
     for template in ["axum-receiver", "actix-receiver"] {
-        let binary = release_binary(template);
+        let [binary] = release_binaries([template]);
         block_on(async {
             let server = Server::start(&mut Command::new(binary)).await;
             let (small, large) = (body(Shape::Compact, 400), body(Shape::Pretty, 20_000));

@@ -49,18 +49,33 @@ pub fn percentile(values: &mut [f64], share: f64) -> f64 {
 
 /// A process's resident memory. `process` is its id, or `self`.
 pub fn resident_megabytes(process: impl std::fmt::Display) -> f64 {
+    megabytes(process, "VmRSS:")
+}
+
+/// The most that a process has had resident.
+pub fn peak_megabytes(process: impl std::fmt::Display) -> f64 {
+    megabytes(process, "VmHWM:")
+}
+
+fn megabytes(process: impl std::fmt::Display, field: &str) -> f64 {
     let status = std::fs::read_to_string(format!("/proc/{process}/status")).unwrap();
-    let kibibytes = status.split("VmRSS:").nth(1).and_then(|rest| rest.split_whitespace().next());
+    let kibibytes = status.split(field).nth(1).and_then(|rest| rest.split_whitespace().next());
     kibibytes.unwrap().parse::<f64>().unwrap() * 1024.0 / 1e6
 }
 
-/// Builds one of the main workspace's packages alone, as a user would, and returns its binary.
-pub fn release_binary(package: &str) -> PathBuf {
+/// Builds some of the main workspace's packages, as a user would, and returns their binaries.
+pub fn release_binaries<const N: usize>(packages: [&str; N]) -> [PathBuf; N] {
     let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(["build", "--release", "--message-format=json", "--package", package]);
+    cargo.args(["build", "--release", "--message-format=json"]);
+    cargo.args(packages.map(|package| format!("--package={package}")));
     let messages = servers::run(cargo.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/..")));
-    let executable = |line| {
-        Some(serde_json::from_str::<serde_json::Value>(line).ok()?["executable"].as_str()?.into())
-    };
-    messages.lines().rev().find_map(executable).unwrap()
+    packages.map(|package| {
+        let executable = |line| {
+            let message = serde_json::from_str::<serde_json::Value>(line).ok()?;
+            let is_wanted =
+                message["manifest_path"].as_str()?.ends_with(&format!("/{package}/Cargo.toml"));
+            Some(message["executable"].as_str().filter(|_| is_wanted)?.into())
+        };
+        messages.lines().find_map(executable).unwrap()
+    })
 }

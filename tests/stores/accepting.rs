@@ -17,6 +17,7 @@ crate::on_both_databases!(
     one_bad_row_does_not_fail_its_neighbours,
     any_text_can_be_stored_and_credentials_never_are,
     expired_dedupe_keys_are_swept,
+    a_burst_during_a_pause_is_taken_whole,
 );
 
 async fn concurrent_repeats_are_stored_once_for_each_endpoint(database: Database<impl Store>) {
@@ -65,6 +66,26 @@ async fn any_text_can_be_stored_and_credentials_never_are(database: Database<imp
     let (_, record) =
         database.store.show(database.entry(&long).await.number).await.unwrap().unwrap();
     assert_eq!(record.headers, r#"{"x-kept":"yes"}"#);
+}
+
+async fn a_burst_during_a_pause_is_taken_whole(database: Database<impl Store>) {
+    let requests = Vec::from_iter((0..3000).map(|_| database.sender.request("{}").sign()));
+    let pause = async {
+        match &database.pool {
+            Pool::Sqlite(pool) => {
+                let _lock = pool.begin_with("BEGIN IMMEDIATE").await.unwrap();
+                tokio::time::sleep(Duration::from_secs(1)).await;
+            }
+            pool => pool.execute("BEGIN; LOCK hookward_records; SELECT pg_sleep(1); COMMIT").await,
+        }
+    };
+    let burst = async {
+        tokio::time::sleep(Duration::from_millis(100)).await;
+        join_all(requests.iter().map(|signed| deliver(&database.receiver, &database.inbox, signed)))
+            .await
+    };
+    assert!(tokio::join!(pause, burst).1 == [200; 3000]);
+    assert_eq!(database.store.count(None, State::Pending).await.unwrap(), 3000);
 }
 
 async fn expired_dedupe_keys_are_swept(database: Database<impl Store>) {

@@ -2,9 +2,12 @@
 
 mod accepting;
 mod connections;
+mod order;
 mod outages;
 mod redis;
 mod schema;
+mod shared_commits;
+mod stuck_postgres;
 mod workers;
 
 use axum::body::Body;
@@ -52,6 +55,9 @@ trait Store: InboxStore + InboxAdmin + hookward::dedupe::DedupeStore {
     ) -> impl Future<Output = Result<(), sqlx::Error>> + Send;
 
     fn write(transaction: &mut Transaction<Self>) -> impl Future<Output = ()> + Send;
+
+    /// Writes inside a transaction of the handler's own, which it commits.
+    fn write_nested(connection: &mut Connection<Self>) -> impl Future<Output = ()> + Send;
 }
 
 type Connection<S> = <<S as InboxStore>::Transaction as std::ops::Deref>::Target;
@@ -68,6 +74,12 @@ macro_rules! impl_store {
             async fn write(transaction: &mut Transaction<Self>) {
                 Self::execute(transaction.connection().await.unwrap(), WRITE).await.unwrap();
             }
+
+            async fn write_nested(connection: &mut Connection<Self>) {
+                let mut nested = sqlx::Connection::begin(connection).await.unwrap();
+                Self::execute(&mut nested, WRITE).await.unwrap();
+                nested.commit().await.unwrap();
+            }
         }
     )*};
 }
@@ -83,6 +95,13 @@ impl Pool {
         match self {
             Self::Sqlite(pool) => drop(sqlx::raw_sql(sql).execute(pool).await.unwrap()),
             Self::Postgres(pool) => drop(sqlx::raw_sql(sql).execute(pool).await.unwrap()),
+        }
+    }
+
+    async fn texts(&self, sql: &'static str) -> Vec<String> {
+        match self {
+            Self::Sqlite(pool) => sqlx::query_scalar(sql).fetch_all(pool).await.unwrap(),
+            Self::Postgres(pool) => sqlx::query_scalar(sql).fetch_all(pool).await.unwrap(),
         }
     }
 
@@ -179,4 +198,11 @@ async fn the_dedupe_store_conforms(database: Database<impl Store>) {
 async fn the_redis_store_conforms() {
     let server = Redis::start().await;
     check_dedupe_store(RedisStore::connect(server.url()).await.unwrap()).await;
+}
+
+#[tokio::test]
+#[should_panic(expected = "a transaction that was not committed left its writes")]
+async fn the_suite_catches_writes_that_a_rollback_leaves() {
+    let (store, leaked) = (hookward::testing::MemoryInboxStore::new(), std::cell::Cell::new(0));
+    check_inbox_store(store, async |_| leaked.set(leaked.get() + 1), async || leaked.get()).await;
 }

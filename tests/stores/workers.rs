@@ -54,16 +54,20 @@ impl Gated {
     }
 
     pub fn worker<S: Store>(&self, inbox: &Inbox<S>) -> Worker<S> {
-        let gated = self.0.clone();
+        let gated = self.clone();
         Worker::transactional(inbox.clone(), move |_: Delivery, mut transaction| {
             let gated = gated.clone();
             async move {
-                gated.0.fetch_add(1, SeqCst);
-                gated.1.acquire().await?.forget();
+                gated.pass().await;
                 S::write(&mut transaction).await;
                 Ok(())
             }
         })
+    }
+
+    pub async fn pass(&self) {
+        self.0.0.fetch_add(1, SeqCst);
+        self.0.1.acquire().await.unwrap().forget();
     }
 
     pub fn calls(&self) -> u32 {
@@ -223,7 +227,7 @@ async fn a_transactions_writes_happen_exactly_once<S: Store>(database: Database<
     let handler = move |_: Event, mut transaction: Transaction<S>| {
         let attempt = attempts.fetch_add(1, SeqCst);
         async move {
-            S::write(&mut transaction).await;
+            S::write_nested(transaction.connection().await?).await;
             match attempt {
                 0 => Err("after the write".into()),
                 1 => std::panic::resume_unwind(Box::new("after the write")),

@@ -2,6 +2,7 @@
 
 pub mod client;
 pub mod logs;
+pub mod pgbouncer;
 pub mod programs;
 pub mod relay;
 pub mod servers;

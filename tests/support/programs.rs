@@ -101,9 +101,19 @@ impl Template {
         self.process = Process(self.command.spawn().unwrap());
     }
 
+    pub fn restart_if_ended(&mut self) {
+        if self.process.0.try_wait().unwrap().is_some() {
+            self.process = Process(self.command.spawn().unwrap());
+        }
+    }
+
+    pub fn signal(&self, name: &str) {
+        run(Command::new("sh").args(["-c", &format!("kill -{name} {}", self.process.0.id())]));
+    }
+
     /// Sends SIGTERM, and waits.
     pub async fn terminate(&mut self) -> ExitStatus {
-        run(Command::new("sh").args(["-c", &format!("kill {}", self.process.0.id())]));
+        self.signal("TERM");
         eventually("the template exits", async || self.process.0.try_wait().unwrap().is_some())
             .await;
         self.process.0.wait().unwrap()

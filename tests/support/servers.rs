@@ -41,6 +41,13 @@ pub fn run(command: &mut Command) -> String {
     String::from_utf8(output.stdout).unwrap()
 }
 
+/// A user and a group for servers that refuse to run as root.
+pub fn unprivileged() -> Option<(u32, u32)> {
+    let id = |flag| run(Command::new("id").args([flag, "nobody"])).trim().parse().unwrap();
+    let is_root = tempfile::tempfile().unwrap().metadata().unwrap().uid() == 0;
+    is_root.then(|| (id("-u"), id("-g")))
+}
+
 pub struct Postgres {
     pub address: SocketAddr,
     folder: TempDir,
@@ -50,7 +57,7 @@ impl Postgres {
     pub fn start() -> Self {
         let server =
             Self { address: free_address(), folder: tempfile::tempdir_in("/tmp").unwrap() };
-        if let Some((user, group)) = server.unprivileged() {
+        if let Some((user, group)) = unprivileged() {
             std::os::unix::fs::chown(server.folder.path(), Some(user), Some(group)).unwrap();
         }
         run(server.tool("initdb").args([
@@ -82,13 +89,6 @@ impl Postgres {
         run(self.tool("pg_ctl").args(["start", "--log=log", "--options", &options]));
     }
 
-    /// Postgres refuses to run as root.
-    fn unprivileged(&self) -> Option<(u32, u32)> {
-        let id = |flag| run(Command::new("id").args([flag, "nobody"])).trim().parse().unwrap();
-        let is_root = tempfile::tempfile().unwrap().metadata().unwrap().uid() == 0;
-        is_root.then(|| (id("-u"), id("-g")))
-    }
-
     fn tool(&self, name: &str) -> Command {
         // Debian keeps these off the PATH.
         let versions = std::fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
@@ -96,9 +96,11 @@ impl Postgres {
             .map(|version| version.path().join("bin").join(name))
             .filter(|path| path.exists())
             .max();
-        let mut command = Command::new(debian.unwrap_or(PathBuf::from(name)));
+        let chosen =
+            std::env::var_os("HOOKWARD_POSTGRES_BIN").map(|bin| PathBuf::from(bin).join(name));
+        let mut command = Command::new(chosen.or(debian).unwrap_or(PathBuf::from(name)));
         command.current_dir(self.folder.path()).arg("--pgdata=data");
-        if let Some((user, group)) = self.unprivileged() {
+        if let Some((user, group)) = unprivileged() {
             command.uid(user).gid(group);
         }
         command

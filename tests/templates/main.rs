@@ -7,6 +7,7 @@ mod github;
 mod overload;
 mod proxy;
 mod rediss;
+mod replicas;
 mod slow_peers;
 
 use std::process::Command;

@@ -57,9 +57,13 @@ pub(super) struct Run<S: InboxStore> {
     running: HashMap<task::Id, Job>,
     /// A slot that was waited for, and is not in use yet.
     slot: Option<Slot>,
+    /// The running suspect. Until its outcome is recorded, another crash would be charged to it.
+    quarantined: Option<(i64, Slot)>,
     outcomes: Vec<Outcome>,
     /// Outcomes that the store did not take. They are offered again at the next tick.
     deferred: Vec<Outcome>,
+    /// Also counts those that are being written.
+    unrecorded: usize,
     next_settle: Instant,
     held_bytes: u64,
     claimed: u64,
@@ -101,7 +105,9 @@ impl<S: InboxStore> Run<S> {
             queue: Queue::default(),
             running: HashMap::default(),
             slot: None,
+            quarantined: None,
             outcomes: Vec::new(),
+            unrecorded: 0,
             deferred: Vec::new(),
             next_settle: Instant::now(),
             held_bytes: 0,
@@ -243,12 +249,11 @@ impl<S: InboxStore> Run<S> {
             && let Some(slot) = self.take_slot()
             && let Some(job) = self.queue.next(quarantine.is_some())
         {
-            let quarantine = quarantine.take_if(|_| job.suspect().is_some());
+            if let Some(suspect) = job.suspect() {
+                self.quarantined = quarantine.take().map(|permit| (suspect.number, permit));
+            }
             let running = job.clone().run(self.source.clone(), slot);
-            let task = async move {
-                let _quarantine = quarantine;
-                Event::Ran(running.await)
-            };
+            let task = async { Event::Ran(running.await) };
             self.running.insert(self.tasks.spawn_on(task, &self.crew.runtime).id(), job);
         }
     }
@@ -260,7 +265,10 @@ impl<S: InboxStore> Run<S> {
         let failure = match verdict {
             Verdict::Succeeded => return self.record_all(job, |held| source.succeeded(held)),
             Verdict::Stopped => return self.record_all(job, Held::released),
-            Verdict::Conflict if job.reruns < MAX_RERUNS => return self.queue.rerun(job),
+            Verdict::Conflict if job.reruns < MAX_RERUNS => {
+                self.quarantined.take_if(|_| job.suspect().is_some());
+                return self.queue.rerun(job);
+            }
             Verdict::Conflict => "its transaction keeps conflicting with others".into(),
             Verdict::Failed(failure) => failure,
         };
@@ -274,8 +282,7 @@ impl<S: InboxStore> Run<S> {
     }
 
     fn claim(&mut self) {
-        let has_room = self.held_bytes < MAX_HELD_BYTES
-            && self.outcomes.len() + self.deferred.len() < MAX_UNRECORDED;
+        let has_room = self.held_bytes < MAX_HELD_BYTES && self.unrecorded < MAX_UNRECORDED;
         if self.busy.claim || !has_room || !self.is_working() || !self.pace.is_worth_claiming() {
             return;
         }
@@ -337,6 +344,7 @@ impl<S: InboxStore> Run<S> {
 
     fn record(&mut self, outcome: Outcome) {
         self.leases.finished(outcome.change.token, outcome.change.number);
+        self.unrecorded += 1;
         self.outcomes.push(outcome);
     }
 
@@ -357,6 +365,8 @@ impl<S: InboxStore> Run<S> {
             // It may have freed its key, or a place under its tenant's limit.
             self.pace.wake();
             self.leases.settled(change.token);
+            self.quarantined.take_if(|(number, _)| *number == change.number);
+            self.unrecorded -= 1;
             self.held_bytes -= delivery.body().len() as u64;
             if change.state == State::Dead && state == Some(State::Dead) {
                 let (endpoint, error) =
