@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use hookward::inbox::driver::StoreError;
+use hookward::{dedupe::Token, inbox::driver::StoreError};
 use sqlx::{
     AssertSqlSafe, Connection, Executor, FromRow, PgConnection, Postgres,
     postgres::{PgArguments, PgRow},
@@ -31,6 +31,8 @@ pub(super) struct Connections {
     purpose: Purpose,
     setup: Option<Arc<str>>,
     places: Arc<Semaphore>,
+    /// Has a clone for each caller that waits for a place.
+    waiting: Arc<()>,
     /// The most recently used is last.
     idle: Mutex<VecDeque<Link>>,
 }
@@ -40,6 +42,8 @@ pub(super) struct Link {
     pub(super) connection: PgConnection,
     /// Changes when the store stops trusting the connections that were open.
     pub(super) reset: watch::Receiver<()>,
+    /// The lease that a transaction was opened for in advance, and that transaction's name.
+    pub(super) begun: Option<(Token, String)>,
     opened_at: Instant,
     used_at: Instant,
 }
@@ -52,6 +56,7 @@ impl Connections {
             purpose,
             setup,
             places: Arc::new(Semaphore::new(size)),
+            waiting: Arc::default(),
             idle: Mutex::default(),
         }
     }
@@ -83,11 +88,16 @@ impl Connections {
 
     /// The right to have one connection out.
     pub(super) async fn place(&self) -> Result<OwnedSemaphorePermit, StoreError> {
+        let _waiting = self.waiting.clone();
         self.places
             .clone()
             .acquire_owned()
             .await
             .map_err(|error| StoreError::Unavailable(error.into()))
+    }
+
+    pub(super) fn has_waiters(&self) -> bool {
+        Arc::strong_count(&self.waiting) > 1
     }
 
     pub(super) async fn take(&self) -> Result<Link, StoreError> {
@@ -154,7 +164,7 @@ impl Connections {
         let cause = match patiently(Duration::from_secs(4), opening).await {
             Some(Ok(connection)) => {
                 let (reset, now) = (self.server.resets.subscribe(), Instant::now());
-                return Ok(Link { connection, reset, opened_at: now, used_at: now });
+                return Ok(Link { connection, reset, begun: None, opened_at: now, used_at: now });
             }
             Some(Err(error)) => error.to_string(),
             None => "it is down, full or out of reach".to_owned(),
@@ -165,6 +175,7 @@ impl Connections {
     fn is_usable(&self, link: &Link) -> bool {
         let options = self.server.pool.options();
         link.reset.has_changed().is_ok_and(|changed| !changed)
+            && (link.begun.is_none() || link.used_at.elapsed() < TRUSTED_FOR)
             && options.get_max_lifetime().is_none_or(|limit| link.opened_at.elapsed() < limit)
             && options.get_idle_timeout().is_none_or(|limit| link.used_at.elapsed() < limit)
     }

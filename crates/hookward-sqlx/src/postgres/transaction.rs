@@ -3,10 +3,14 @@
 use std::{
     fmt,
     ops::{Deref, DerefMut},
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
     time::Duration,
 };
 
-use hookward::inbox::driver::{BeginParams, Commit, Revocation, StoreError};
+use hookward::{
+    dedupe::Token,
+    inbox::driver::{BeginParams, Commit, Revocation, StoreError},
+};
 use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection};
 use tokio::{runtime::Handle, sync::OwnedSemaphorePermit};
 
@@ -39,15 +43,24 @@ impl PgTransaction {
     pub(super) async fn begin(store: &PgStore, params: &BeginParams) -> Result<Self, StoreError> {
         let connections = &store.0.transactions;
         let _place = connections.place().await?;
-        let name = format!("hookward {} {}", params.token.0, params.numbers.first().unwrap_or(&0));
         let begin = async || {
             let mut link = connections.take().await?;
-            let statement = format!("BEGIN; SET LOCAL application_name = '{name}'");
-            connections.bounded(&mut link.reset, open(&mut link.connection, statement)).await?;
-            Ok::<_, StoreError>(link)
+            let name = match link.begun.take() {
+                Some((token, name)) if token == params.token => name,
+                begun => {
+                    let (name, statement) = begin_statement(params.token);
+                    let statement =
+                        if begun.is_some() { format!("ROLLBACK; {statement}") } else { statement };
+                    connections
+                        .bounded(&mut link.reset, open(&mut link.connection, statement))
+                        .await?;
+                    name
+                }
+            };
+            Ok::<_, StoreError>((link, name))
         };
         // A dead connection shows only when it is used.
-        let link = match begin().await {
+        let (link, name) = match begin().await {
             Err(StoreError::Unavailable(_)) => begin().await?,
             result => result?,
         };
@@ -69,10 +82,16 @@ impl PgTransaction {
         const LEASE_LOST: &str = "HW001";
         const SERIALIZATION_FAILURE: &str = "40001";
         let BeginParams { numbers, token, .. } = &self.params;
-        let statement = format!(
+        let mut statement = format!(
             "SELECT hookward_mark_handled('{}', ARRAY{numbers:?}::bigint[]); COMMIT",
             token.0
         );
+        // The handler that is next in line most likely has the same lease, and is spared a round trip.
+        let next = self.unfinished.store.0.transactions.has_waiters().then(|| {
+            let (name, begin) = begin_statement(*token);
+            statement.extend(["; ", &begin]);
+            (*token, name)
+        });
         let committing = async {
             match self.link.connection.execute(AssertSqlSafe(statement)).await {
                 Ok(_) => Ok(Commit::Committed),
@@ -86,7 +105,10 @@ impl PgTransaction {
         let result =
             self.unfinished.store.0.transactions.bounded(&mut self.link.reset, committing).await;
         match result {
-            Ok(Commit::Committed) => self.finish(),
+            Ok(Commit::Committed) => {
+                self.link.begun = next;
+                self.finish();
+            }
             Ok(_) | Err(StoreError::Refused(_)) => self.rollback().await,
             Err(_) => {}
         }
@@ -105,6 +127,14 @@ impl PgTransaction {
         self.unfinished.name = None;
         self.unfinished.store.0.transactions.put_back(self.link);
     }
+}
+
+/// Returns a name by which the transaction can be found on the server, and what begins it.
+fn begin_statement(token: Token) -> (String, String) {
+    static BEGUN: AtomicU64 = AtomicU64::new(0);
+    let name = format!("hookward {} {}", token.0, BEGUN.fetch_add(1, Relaxed));
+    let statement = format!("BEGIN; SET LOCAL application_name = '{name}'");
+    (name, statement)
 }
 
 /// sqlx must count the connection as being in a transaction, or a handler's own `begin` and `commit`

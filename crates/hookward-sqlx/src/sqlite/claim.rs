@@ -71,7 +71,7 @@ pub(super) async fn claim(
     store: &SqliteStore,
     params: ClaimParams<'_>,
 ) -> Result<Claimed, StoreError> {
-    let mut turn = store.writer.begin().await?;
+    let mut turn = store.writer.begin_in_line().await?;
     let (taken, mut claimed) = take(&mut turn, params).await.map_err(refused)?;
     turn.commit().await?;
     if !taken.is_empty() {

@@ -140,7 +140,7 @@ impl InboxStore for SqliteStore {
     }
 
     async fn settle(&self, params: SettleParams<'_>) -> Result<Vec<(i64, State)>, StoreError> {
-        let mut turn = self.writer.begin().await?;
+        let mut turn = self.writer.begin_in_line().await?;
         add_failures(&mut turn, params).await.map_err(refused)?;
         let states = settle(&mut turn, params.changes).await.map_err(refused)?;
         turn.commit().await.map(|()| states)

@@ -124,10 +124,19 @@ impl SqliteTransaction {
     }
 }
 
-/// Joins the back of the line, so that the handlers which are waiting now share the commit, and a
-/// lone one waits for nothing.
+/// Commits a group as soon as no handler is waiting to join it, so a lone one waits for nothing.
 async fn commit_in_turn(writer: Arc<Writer>, began: Instant) {
-    let _place_in_line = writer.line.acquire().await;
+    // A permit that is given back goes to the next in line, if there is one.
+    let _place_in_line = loop {
+        let place = writer.line.acquire().await;
+        if began.elapsed() >= LONGEST_GROUP {
+            break place.ok();
+        }
+        drop(place);
+        if let Ok(place) = writer.line.try_acquire() {
+            break Some(place);
+        }
+    };
     if let Ok(mut turn) = writer.turn().await {
         if turn.session.group.as_ref().is_some_and(|group| group.began == began) {
             turn.commit_group().await;

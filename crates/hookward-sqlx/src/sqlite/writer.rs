@@ -26,6 +26,7 @@ use super::{refused, unavailable};
 
 /// How long a step waits for its turn, and again for another process to let go of the file.
 const PATIENCE: Duration = Duration::from_secs(7);
+const LONGEST_IN_LINE: Duration = Duration::from_millis(50);
 /// SQLite's lock has no queue: whoever else wants it keeps trying. So after writing for this long
 /// without a break, the writer pauses for [`PAUSE`].
 const LONGEST_STREAK: Duration = Duration::from_millis(100);
@@ -73,7 +74,14 @@ impl Writer {
         Self { options, session: Arc::default(), line: Arc::new(Semaphore::new(1)) }
     }
 
-    /// Begins a step's transaction.
+    /// Like [`begin`](Self::begin), for a worker's steps. They let the handlers that are waiting go
+    /// first, if those are quick, so that their group is not cut short.
+    pub(super) async fn begin_in_line(&self) -> Result<Turn, StoreError> {
+        let _place_in_line = timeout(LONGEST_IN_LINE, self.line.acquire()).await;
+        self.begin().await
+    }
+
+    /// Begins a step's transaction, ahead of the handlers that are waiting.
     pub(super) async fn begin(&self) -> Result<Turn, StoreError> {
         let waiting = timeout(PATIENCE, self.turn()).await;
         let blocked = |_| {

@@ -39,9 +39,16 @@ const MAX_CONCURRENCY: u32 = 1 << 20;
 const YEAR: Duration = Duration::from_hours(365 * 24);
 
 /// Handlers get threads of their own, so that one that blocks delays neither a delivery nor the
-/// renewal of a lease. It is never shut down, because connections that handlers open belong to it.
+/// renewal of a lease. With more threads than slots, it does not delay another handler's open
+/// transaction either. It is never shut down, because connections that handlers open belong to it.
 static HANDLERS: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
-    Builder::new_multi_thread().enable_all().thread_name("hookward-handler").build()
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let threads = cores.max(2 * DEFAULT_CONCURRENCY as usize);
+    Builder::new_multi_thread()
+        .worker_threads(threads)
+        .enable_all()
+        .thread_name("hookward-handler")
+        .build()
 });
 
 type Sources<S> = Vec<Arc<Source<S>>>;
@@ -210,8 +217,8 @@ impl<S: InboxStore> Worker<S> {
         self.set(|source| source.on_dead_letter = Some(callback.clone()))
     }
 
-    /// Runs handlers on this runtime. By default they run on one that Hookward starts, with a
-    /// thread for each core, so that a handler which blocks its thread holds up only other handlers.
+    /// Runs handlers on this runtime. By default they run on one that Hookward starts, with
+    /// 32 threads or one for each core, so that a handler which blocks its thread holds up nothing else.
     pub fn runtime(mut self, runtime: Handle) -> Self {
         self.runtime = Some(runtime);
         self

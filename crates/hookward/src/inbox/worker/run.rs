@@ -46,7 +46,7 @@ pub(super) async fn run<S: InboxStore>(
             () = sleep_until(alarm.unwrap_or_else(Instant::now)), if alarm.is_some() => {}
             _ = ticks.tick() => run.tick(),
             Some(()) = run.next_events() => {}
-            _ = arrivals.changed() => run.wake(),
+            _ = arrivals.changed() => run.deliveries_arrived(),
         }
     }
     let claimed = run.finish()?;

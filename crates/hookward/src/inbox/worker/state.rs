@@ -15,7 +15,7 @@ use super::{
     job::{Job, Report, Verdict},
     leases::Leases,
     outcome::{Held, LEASE_LOST, Outcome},
-    pace::Pace,
+    pace::{GATHER, Pace},
     queue::Queue,
     settle::{Settled, settle},
     source::{Crew, Source, Until},
@@ -38,8 +38,6 @@ const MAX_HELD_BYTES: u64 = 64 << 20;
 const MAX_UNRECORDED: usize = 2048;
 /// Halving the largest batch takes 10. The rest are for conflicts between transactions.
 const MAX_RERUNS: u32 = 20;
-/// While jobs are queued, outcomes gather for this long to share a commit.
-const SETTLE_INTERVAL: Duration = Duration::from_millis(10);
 /// How long the last outcomes get to be recorded, after the grace period.
 const LAST_WRITES: Duration = Duration::from_secs(3);
 
@@ -116,8 +114,8 @@ impl<S: InboxStore> Run<S> {
         }
     }
 
-    pub(super) fn wake(&mut self) {
-        self.pace.wake();
+    pub(super) fn deliveries_arrived(&mut self) {
+        self.pace.deliveries_arrived();
     }
 
     pub(super) fn is_working(&self) -> bool {
@@ -147,7 +145,7 @@ impl<S: InboxStore> Run<S> {
         let settle = (!self.outcomes.is_empty() && !self.busy.settle).then_some(self.next_settle);
         let shutdown =
             self.grace_end.map(|end| if self.is_past_grace() { end + LAST_WRITES } else { end });
-        settle.into_iter().chain(shutdown).min()
+        settle.into_iter().chain(shutdown).chain(self.pace.gathers_until()).min()
     }
 
     pub(super) fn tick(&mut self) {
@@ -283,7 +281,8 @@ impl<S: InboxStore> Run<S> {
 
     fn claim(&mut self) {
         let has_room = self.held_bytes < MAX_HELD_BYTES && self.unrecorded < MAX_UNRECORDED;
-        if self.busy.claim || !has_room || !self.is_working() || !self.pace.is_worth_claiming() {
+        let is_time = self.pace.is_worth_claiming() && self.pace.gathers_until().is_none();
+        if self.busy.claim || !has_room || !self.is_working() || !is_time {
             return;
         }
         let lookahead = match self.source.batch_size {
@@ -303,10 +302,9 @@ impl<S: InboxStore> Run<S> {
         let limit = self.source.batch_size.unwrap_or((free + lookahead).min(MAX_CLAIM));
 
         self.busy.claim = true;
-        self.pace.claim_started();
+        let examine = self.pace.claim_started(limit);
         let (source, token, asked_at) = (self.source.clone(), Token::random(), Instant::now());
-        let (examine, retries_first) = (self.pace.examine(limit), self.pace.retries_first);
-        let from_lane = self.pace.next_lane.clone();
+        let (from_lane, retries_first) = (self.pace.next_lane.clone(), self.pace.retries_first);
         self.tasks.spawn(async move {
             let params = ClaimParams {
                 endpoint: source.endpoint(),
@@ -324,7 +322,7 @@ impl<S: InboxStore> Run<S> {
     }
 
     fn on_claimed(&mut self, token: Token, asked_at: Instant, claimed: Claimed) {
-        self.pace.claim_ended(&claimed);
+        self.pace.claim_ended(asked_at, &claimed);
         let numbers = claimed.deliveries.iter().map(|delivery| delivery.number).collect();
         let (fence, mut to_run) = (self.leases.add(token, asked_at, numbers), Vec::new());
         for delivery in claimed.deliveries {
@@ -349,10 +347,11 @@ impl<S: InboxStore> Run<S> {
     }
 
     fn settle(&mut self) {
-        let is_time = self.queue.len() == 0 || Instant::now() >= self.next_settle;
+        let is_under_load = self.queue.len() > 0 || self.pace.gathers_until().is_some();
+        let is_time = !is_under_load || Instant::now() >= self.next_settle;
         if is_time && !self.outcomes.is_empty() && !self.busy.settle {
             self.busy.settle = true;
-            self.next_settle = Instant::now() + SETTLE_INTERVAL;
+            self.next_settle = Instant::now() + GATHER;
             let (source, outcomes) = (self.source.clone(), take(&mut self.outcomes));
             self.tasks.spawn(async move { Event::Settled(settle(&source, outcomes).await) });
         }
