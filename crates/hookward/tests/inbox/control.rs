@@ -10,7 +10,7 @@ use hookward::{
 };
 use tokio::{runtime::Handle, time::sleep};
 
-use crate::{Desk, HOUR, MS, SECOND, count_of, scripted, start};
+use crate::{Desk, HOUR, MS, SECOND, count_of, scripted, skip, start};
 
 #[tokio::test(start_paused = true)]
 async fn a_handler_knows_its_attempt_and_the_wait_doubles_with_jitter() {
@@ -51,10 +51,10 @@ async fn waits_are_free_until_they_add_up_to_a_day() {
         Err(HandlerError::retry_after("rate limited", HOUR * id.parse().unwrap()))
     };
     let _running = start(desk.worker(wait).max_attempts(2));
-    sleep(HOUR * 23).await;
+    skip(23).await;
     assert_eq!(desk.standing("10").await, (State::Pending, 0));
     assert_eq!(desk.entry("10").await.last_error.unwrap(), "rate limited");
-    sleep(HOUR * 26).await;
+    skip(26).await;
     let hours = |id| Vec::from_iter(desk.starts(id).iter().map(|time| time.as_secs() / 3600));
     assert_eq!((hours("10"), hours("1000")), (vec![0, 10, 20, 30, 40], vec![0, 24, 48]));
     assert_eq!(desk.standing("10").await, (State::Dead, 2));

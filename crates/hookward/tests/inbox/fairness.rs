@@ -1,6 +1,11 @@
 use std::time::Duration;
 
-use hookward::{inbox::State, testing::Step};
+use bytes::Bytes;
+use hookward::{
+    Provider,
+    inbox::State,
+    testing::{Sender, Step},
+};
 use tokio::time::sleep;
 
 use crate::{Desk, HOUR, MS, SECOND, count_of, start};
@@ -79,9 +84,9 @@ async fn what_was_claimed_ahead_is_put_back_when_handlers_turn_slow() {
 
 #[tokio::test(start_paused = true)]
 async fn a_worker_holds_a_bounded_number_of_bytes() {
-    let (desk, body) = (Desk::new(), " ".repeat(9 << 20));
-    for index in 0..12 {
-        desk.deliver_for(None, &index.to_string(), &body).await;
+    let (desk, body) = (Desk::new(), Bytes::from(vec![b' '; 9 << 20]));
+    for _ in 0..12 {
+        Sender::random(Provider::davi()).request(body.clone()).deliver(&desk.inbox, None).await;
     }
     let _running = start(desk.worker_taking(SECOND * 10));
     sleep(SECOND * 5).await;

@@ -150,7 +150,7 @@ async fn only_the_delivery_that_kills_its_worker_is_dead() {
             let running = start(worker.max_attempts(3));
             tokio::select! {
                 () = killed.notified() => running.crash().await,
-                () = sleep(HOUR) => break,
+                () = sleep(SECOND * 120) => break,
             }
             crashes += 1;
         }

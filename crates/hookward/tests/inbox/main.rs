@@ -152,6 +152,15 @@ impl Running {
     }
 }
 
+/// Like `sleep`, but a worker wakes only once in ten minutes, and not each second.
+async fn skip(hours: u32) {
+    for _ in 0..hours * 6 {
+        sleep(MS).await;
+        tokio::time::advance(HOUR / 6).await;
+    }
+    sleep(MS).await;
+}
+
 /// Faults that follow a script: the nth call of `step` meets the nth entry.
 fn scripted(
     step: Step,

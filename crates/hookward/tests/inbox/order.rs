@@ -5,7 +5,7 @@ use hookward::{
 };
 use tokio::time::sleep;
 
-use crate::{Desk, HOUR, MS, SECOND, start};
+use crate::{Desk, HOUR, MS, SECOND, skip, start};
 
 fn ordered() -> Desk {
     let desk = Desk::new();
@@ -63,7 +63,7 @@ async fn a_retry_holds_its_key_and_a_dead_letter_lets_go() {
     sleep(SECOND).await;
     desk.deliver_for(None, "older", &event(2000)).await;
     desk.deliver_for(Some("north"), "another tenant's", &event(2003)).await;
-    sleep(HOUR * 3).await;
+    skip(3).await;
     desk.deliver_for(None, "late", &event(1999)).await;
     sleep(MS).await;
 

@@ -89,7 +89,7 @@ async fn under_random_faults_crashes_and_shutdowns() {
             event.deliver(&desk.inbox).await;
             let leaving = replicas.swap_remove(random.usize(..3));
             replicas.push(replica());
-            if random.bool() { leaving.crash().await } else { drop(leaving.shut_down().await) }
+            if random.bool() { leaving.crash().await } else { _ = leaving.shut_down().await }
         }
         for replica in replicas {
             replica.crash().await;

@@ -31,7 +31,7 @@ use crate::BoxError;
 pub trait InboxStore: Clone + Send + Sync + 'static {
     /// A handler's open transaction, which rolls back when dropped. It dereferences to what the
     /// handler writes through.
-    type Transaction: DerefMut + Send + 'static;
+    type Transaction: DerefMut<Target: Send> + Send + 'static;
 
     /// Adds deliveries as pending, numbered in the order given. A key that is already there adds
     /// nothing, but if its delivery is dead, that becomes pending with no progress.
