@@ -1,5 +1,6 @@
 //! Runs one section of the benchmarks. `benches/run` runs them all.
 
+mod admin;
 mod database;
 mod dedupe;
 mod drain;
@@ -24,6 +25,7 @@ fn main() {
         ["features"] => features::run(),
         ["end-to-end", ref only @ ..] => runtime().block_on(end_to_end::run(only)),
         ["inbox"] => runtime().block_on(inbox::run()),
+        ["admin"] => admin::run(),
         ["drain"] => drain::run(),
         ["fairness"] => runtime().block_on(fairness::run()),
         ["steady"] => runtime().block_on(steady::run()),

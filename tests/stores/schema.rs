@@ -49,7 +49,8 @@ async fn postgres_replicas_start_together_and_refuse_a_newer_schema() {
             Err(OpenError::Version { found: 99, .. })
         ));
         sqlx::raw_sql(
-            "DROP TABLE hookward_schema, hookward_inbox, hookward_records, hookward_dedupe, hookward_leases",
+            "DROP TABLE hookward_schema, hookward_inbox, hookward_records, hookward_dedupe, hookward_leases, \
+            hookward_failures, hookward_pauses",
         )
         .execute(&pool)
         .await

@@ -45,6 +45,8 @@ pub fn pair(provider: Provider) -> (Sender, ReceiverBuilder) {
 mod manual {
     #[doc = include_str!("../../README.md")]
     mod readme {}
+    #[doc = include_str!("../../docs/dashboard.md")]
+    mod dashboard {}
     #[doc = include_str!("../../docs/events.md")]
     mod events {}
     #[doc = include_str!("../../docs/going-live.md")]

@@ -30,20 +30,24 @@ pub fn davi_sender() -> Sender {
     Sender::new(Provider::davi(), Secret::new(DAVI_SECRET)).unwrap()
 }
 
+pub fn cargo() -> Command {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.current_dir(env!("CARGO_MANIFEST_DIR"));
+    // Build scripts watch some of what `cargo test` sets for us, and would all run again.
+    for (variable, _) in std::env::vars_os() {
+        if variable.to_str().is_some_and(|name| {
+            name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")
+        }) {
+            cargo.env_remove(variable);
+        }
+    }
+    cargo
+}
+
 pub fn binary(name: &str) -> &'static Path {
     static BUILT: LazyLock<HashMap<String, PathBuf>> = LazyLock::new(|| {
-        let mut cargo = Command::new(env!("CARGO"));
-        cargo
-            .args(["build", "--workspace", "--bins", "--message-format=json"])
-            .current_dir(env!("CARGO_MANIFEST_DIR"));
-        // Build scripts watch some of what `cargo test` sets for us, and would all run again.
-        for (variable, _) in std::env::vars_os() {
-            if variable.to_str().is_some_and(|name| {
-                name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")
-            }) {
-                cargo.env_remove(variable);
-            }
-        }
+        let mut cargo = cargo();
+        cargo.args(["build", "--workspace", "--bins", "--message-format=json"]);
         let executable = |message: Value| {
             Some((
                 message["target"]["name"].as_str()?.to_owned(),

@@ -57,7 +57,7 @@ async fn send(name: u64, load: Arc<Load>) -> Vec<String> {
                     (random.usize(..load.replicas.len()), load.outages.load(Relaxed));
                 let is_healthy = index + 1 == load.replicas.len();
                 let request = sender.request(body.to_string()).id(&id).sign().to_http(DOQUILL);
-                let patience = MS * if is_healthy { 60_000 } else { 500 };
+                let patience = MS * if is_healthy { 60_000 } else { 150 };
                 let answer =
                     timeout(patience, Client::new(load.replicas[index]).send(request)).await;
                 let status = answer.ok().and_then(Result::ok).map(|answer| answer.status);

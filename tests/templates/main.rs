@@ -4,6 +4,7 @@ mod cli;
 mod crashes;
 mod download;
 mod github;
+mod multi_tenant;
 mod overload;
 mod proxy;
 mod rediss;

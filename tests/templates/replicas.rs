@@ -151,5 +151,5 @@ async fn sigterm_fails_no_running_handler() {
             (u32::from(entry.state == State::Done), None)
         );
     }
-    assert_eq!(template.output("stderr").lines().count(), 1, "{}", template.output("stderr"));
+    assert!(!template.output("stderr").contains("hookward"), "{}", template.output("stderr"));
 }

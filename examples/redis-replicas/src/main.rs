@@ -24,6 +24,7 @@ async fn main() -> Result<(), BoxError> {
     let davi = Receiver::builder(Provider::davi())
         .dedupe(store, "davi")
         .secret_from_env("DAVI_WEBHOOK_SECRET");
+    let davi = davi.rotating(env::var("DAVI_ROTATING").is_ok_and(|value| value.trim() == "1"));
     let davi = env::var_os("DAVI_WEBHOOK_SECRET").map(|_| davi.build()).transpose()?;
 
     let stop = process::stop_signal()?;
