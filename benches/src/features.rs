@@ -5,6 +5,7 @@ use std::process::{Command, Stdio};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use hookward::{
     Head, Provider, Receiver, ReceiverBuilder, Secret, Tenant, Verifier,
+    provider::Settings,
     testing::{Sender, SignedRequest, generate_secret},
 };
 use hookward_bench::{
@@ -38,44 +39,46 @@ fn verifying(
     row(name, best_of(20, |index| per_call(50, || verify(&requests[index]))));
 }
 
+/// Twilio's is a form. The others' have what their provider reads before any padding.
+fn provider_body(name: &str, size: usize) -> String {
+    if name == "twilio" {
+        let field = |_| format!("F{:08x}=%2B15550100+ok", fastrand::u32(..));
+        return Vec::from_iter((0..size / 25).map(field)).join("&");
+    }
+    let event = String::from_utf8(body(Shape::Compact, size).to_vec()).unwrap();
+    match name {
+        "sendgrid" | "hubspot" | "quickbooks" => format!("[{event}]"),
+        "meta" => format!(r#"{{"object":"page","entry":[{event}]}}"#),
+        "adyen" => format!(r#"{{"notificationItems":[{{"NotificationRequestItem":{event}}}]}}"#),
+        "sns" => serde_json::json!({ "Type": "Notification", "Message": event }).to_string(),
+        _ => event,
+    }
+}
+
+/// From a request to its events with their ids. The fetched keys are given, as a warm cache has them.
+fn every_provider() {
+    for name in Provider::names() {
+        let provider = Provider::named(name, &Settings::example()).unwrap();
+        let (sender, facts) = (Sender::random(provider.clone()), provider.describe());
+        let verifier = Verifier::new(provider, [sender.secret()]).unwrap();
+        let requests = SIZES.map(|size| sender.request(provider_body(name, size)).id("1").sign());
+        let verify = |signed: &SignedRequest| {
+            let head = Head::new("/", signed.query.as_deref(), &signed.headers);
+            assert_eq!(verifier.verify_events(&head, signed.body.clone()).unwrap().len(), 1);
+        };
+        let mut fields = facts.id.iter().chain(&facts.timestamp).chain([&facts.signature]);
+        let reads_body = facts.batch.is_some() || fields.any(|field| field.body_path().is_some());
+        row(
+            &format!("Verify {name}{}", if reads_body { ", reading its body" } else { "" }),
+            best_of(20, |index| per_call(50, || verify(&requests[index]))),
+        );
+    }
+}
+
 pub fn run() {
     table("Other features", "Feature | 2 KB | 20 KB");
     let json = |size| body(Shape::Compact, size);
-    let providers = [
-        Provider::doquill,
-        Provider::davi,
-        Provider::standard,
-        Provider::svix,
-        Provider::openai,
-        Provider::polar,
-        Provider::stripe,
-        Provider::github,
-        Provider::shopify,
-        Provider::slack,
-        Provider::paddle,
-        Provider::linear,
-        || Provider::twilio("https://example.com/"),
-        Provider::discord_interactions,
-        Provider::discord_events,
-    ];
-    for provider in providers.map(|provider| provider()) {
-        let (name, sender) = (provider.name().to_owned(), Sender::random(provider.clone()));
-        let form = |size: usize| {
-            Vec::from_iter(
-                (0..size / 25).map(|_| format!("F{:08x}=%2B15550100+ok", fastrand::u32(..))),
-            )
-            .join("&")
-        };
-        let request = |size| {
-            sender.request(if name == "twilio" { form(size).into() } else { json(size) }).sign()
-        };
-        verifying(
-            &format!("Verify {name}"),
-            &Verifier::new(provider, [sender.secret()]).unwrap(),
-            true,
-            request,
-        );
-    }
+    every_provider();
 
     let (private, public) = generate_secret(&Provider::discord_events());
     let labelled = |label, hex: &str| {

@@ -2,7 +2,10 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use hookward::{
     Provider, Secret, SecretError, Verifier, VerifyError,
     provider::{Field, TimeFormat},
-    scheme::{Encoding, Hmac, KeyFormat, Material, Message, Scheme, SignatureKey},
+    scheme::{
+        Coverage, Encoding, Hmac, KeyFormat, Material, Message, Protection, Scheme, SignatureKey,
+        Signer, Token,
+    },
     testing::Sender,
 };
 
@@ -73,6 +76,21 @@ fn a_description_that_cannot_be_safe_is_refused() {
         (Provider::new("acme", "x-token", Length).keep_headers(["X-Token"]), "x-token holds"),
         (signing("{body}").event_type([Field::header("sig")]), "sig holds"),
         (Provider::svix().keep_headers(["webhook-signature"]), "webhook-signature holds"),
+        (Provider::new("acme", "t", Token::plain()).id(Field::header_entry("t", "a")), "t holds"),
+        (Provider::new("acme", "s-{n}", Length).keep_headers(["s-2"]), "s-2 holds"),
+        (Provider::new("acme", "a b", Length), "no request can have the header a b"),
+        (signing("{url}{body}"), "the public URL"),
+        (Provider::square("example.com/hook"), "the public URL"),
+        (signing("{body}").batch("events"), "one `*`"),
+        (signing("{body}").batch("*").id(Field::header("x-id")), "would share an id"),
+        (signing("{field:a}").batch("*"), "a signature in each event"),
+        (signing("{field:a}").timestamp(Field::body("t"), TimeFormat::Seconds), "is not signed"),
+        (Provider::signed_in_body("acme", "sig", Hmac::sha256("{body}")), "only {field:path}"),
+        (signing("{body}").success_status(404), "from 200 to 299"),
+        (Provider::meta(Secret::new(" ")), "the verify token is empty"),
+        (Provider::sns("orders"), "arn:aws:sns"),
+        (Provider::paypal("WEBHOOK_ID"), "the webhook id"),
+        (Provider::google_pubsub("push@example.com", "https://example.com"), "audience"),
     ] {
         let message = Verifier::new(provider, [Secret::from_bytes("key")]).unwrap_err().to_string();
         assert!(message.contains(cause), "{message}");
@@ -87,6 +105,16 @@ impl Scheme for Length {
         Ok(Box::new(Self))
     }
 
+    fn coverage(&self) -> Coverage {
+        Coverage::new(Protection::Checksum)
+    }
+
+    fn signer(&self) -> Option<&dyn Signer> {
+        Some(self)
+    }
+}
+
+impl Signer for Length {
     fn sign(&self, _: Material<'_>, message: &Message<'_>) -> Result<String, SecretError> {
         Ok(format!("n={}", message.body.len()))
     }

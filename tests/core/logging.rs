@@ -111,3 +111,30 @@ async fn deliveries_that_lack_their_id_are_counted() {
     let page = recorder.handle().render();
     assert!(page.contains("hookward_missing_ids_total{provider=\"stripe\"} 2\n"), "{page}");
 }
+
+#[tokio::test]
+async fn signals_exist_from_start_up_and_only_an_authentic_delivery_moves_the_gauge() {
+    let recorder = metrics_exporter_prometheus::PrometheusBuilder::new().build_recorder();
+    let _recording = metrics::set_default_local_recorder(&recorder);
+    let value = |series: &str| -> f64 {
+        let page = recorder.handle().render();
+        page.lines()
+            .find_map(|line| line.strip_prefix(series))
+            .expect(&page)
+            .trim()
+            .parse()
+            .unwrap()
+    };
+    let last = r#"hookward_last_delivery_timestamp_seconds{provider="doquill"}"#;
+    let refused = r#"hookward_deliveries_total{provider="doquill",outcome="bad_signature"}"#;
+    let (sender, builder) = pair(Provider::doquill());
+    let receiver = builder.build().unwrap();
+    assert_eq!((value(refused), value(last)), (0.0, 0.0));
+
+    let signed = sender.request(hookward::testing::doquill::ping()).sign();
+    deliver(&receiver, &signed.clone().tampered()).await;
+    assert_eq!((value(refused), value(last)), (1.0, 0.0));
+    let before = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs_f64();
+    deliver(&receiver, &signed).await;
+    assert!(value(last) >= before);
+}

@@ -3,12 +3,14 @@
 mod budget;
 mod custom_provider;
 mod events;
+mod fetched_keys;
 mod logging;
 mod memory_store;
 mod properties;
 mod providers;
 mod secret_forms;
 mod secrets;
+mod senders;
 mod settings;
 mod signatures;
 mod simulation;

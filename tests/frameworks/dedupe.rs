@@ -158,7 +158,7 @@ async fn an_id_in_an_array_is_found_and_an_absent_one_is_logged(stack: Stack) {
         (at("entyr.0.id"), None, Some("the body field entyr.0.id")),
         (Provider::slack().id(Field::body("typo")), None, Some("the body field typo")),
         (Provider::slack(), None, None),
-        (Provider::discord_events(), None, None),
+        (Provider::dropbox(), None, None),
     ] {
         let (sender, builder) = pair(provider);
         let server = stack.serve(builder, &[]).await;

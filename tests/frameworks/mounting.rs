@@ -141,3 +141,15 @@ async fn a_nested_axum_route_is_verified_by_its_whole_path() {
     let request = sender.request("a=1").sign().to_http::<axum::body::Body>("/phone/sms");
     assert_eq!(Router::new().nest("/phone", inner).oneshot(request).await.unwrap().status(), 200);
 }
+
+#[tokio::test]
+async fn a_refusals_outcome_is_in_actix_webs_extensions() {
+    use actix_web::{App, test, web};
+    let webhook = hookward_actix::Webhook::new(
+        hookward_tests::pair(hookward::Provider::davi()).1.build().unwrap(),
+    );
+    let app =
+        test::init_service(App::new().wrap(webhook).route("/", web::post().to(async || ""))).await;
+    let answer = test::call_service(&app, test::TestRequest::post().to_request()).await;
+    assert_eq!(answer.response().extensions().get(), Some(&hookward::Outcome::Unsigned));
+}

@@ -29,8 +29,9 @@ async fn every_provider_is_deduplicated_inline_and_in_the_inbox(stack: Stack) {
         let [first, second] =
             ["A", "B"].map(|id| sender.request("{}").id(id).event_type("thing.done").sign());
         for path in ["/hook", "/inbox"] {
+            let ok = if name == "discord-events" { 204 } else { 200 };
             for (signed, status) in
-                [(&first.clone().tampered(), 401), (&first, 200), (&first, 200), (&second, 200)]
+                [(&first.clone().tampered(), 401), (&first, ok), (&first, ok), (&second, ok)]
             {
                 assert_eq!(server.client.status(path, signed).await, status, "{name} at {path}");
             }
@@ -90,7 +91,9 @@ async fn handshakes_are_answered_after_verification_and_never_stored(stack: Stac
             let answer = server.client.post(path, &signed).await;
             assert_eq!((answer.status, &answer.body[..]), (status, reply.as_bytes()));
             assert_eq!(answer.headers["content-type"], content_type);
-            assert_eq!(server.client.status(path, &signed.clone().tampered()).await, 401);
+            // Slack need not sign its `ssl_check`.
+            let forged = if handshake.starts_with("ssl_check") { 200 } else { 401 };
+            assert_eq!(server.client.status(path, &signed.clone().tampered()).await, forged);
         }
         assert_eq!(
             (server.handler.finished(), server.store.list(&Filter::default()).await.unwrap().len()),
@@ -101,7 +104,7 @@ async fn handshakes_are_answered_after_verification_and_never_stored(stack: Stac
                 server.client.status("/hook", &sender.request(event).sign()).await,
                 server.handler.finished()
             ),
-            (200, 1)
+            (status, 1)
         );
     }
 }

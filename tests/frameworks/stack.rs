@@ -185,7 +185,7 @@ impl Routes {
             Form, Json, Router,
             extract::State,
             http::StatusCode,
-            routing::{post, post_service},
+            routing::{any, any_service, post},
         };
         use hookward_axum::{WebhookEvent, WebhookLayer, store_in};
 
@@ -197,7 +197,7 @@ impl Routes {
         }
         let app = Router::new()
             .route("/", post(scripted))
-            .route("/hook", post(scripted))
+            .route("/hook", any(scripted))
             .route("/tenants/{name}", post(scripted))
             .route(
                 "/typed",
@@ -208,7 +208,7 @@ impl Routes {
             .route("/form", post(async |Form(form): Form<Fields>| Json(form)))
             .route_layer(WebhookLayer::new(self.receiver.clone()))
             .route("/unguarded", post(scripted))
-            .route("/inbox", post_service(store_in(self.receiver, self.inbox)))
+            .route("/inbox", any_service(store_in(self.receiver, self.inbox)))
             .with_state(self.handler);
         listener.set_nonblocking(true).unwrap();
         tokio::spawn(hookward_axum::serve(listener.try_into().unwrap(), app, shutdown))

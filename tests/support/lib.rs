@@ -12,7 +12,7 @@ pub use servers::{eventually, free_address};
 
 pub const TWILIO_URL: &str = "https://hooks.example.com/hook";
 
-/// Every built-in provider, with Twilio calling `twilio_url`.
+/// The providers of the first release, with Twilio calling `twilio_url`.
 pub fn providers(twilio_url: &str) -> [Provider; 15] {
     [
         Provider::doquill(),
@@ -31,6 +31,16 @@ pub fn providers(twilio_url: &str) -> [Provider; 15] {
         Provider::discord_interactions(),
         Provider::discord_events(),
     ]
+}
+
+/// Every built-in provider, with example settings.
+pub fn all_providers() -> impl Iterator<Item = Provider> {
+    Provider::names().map(named)
+}
+
+/// A built-in provider, with example settings.
+pub fn named(name: &str) -> Provider {
+    Provider::named(name, &hookward::provider::Settings::example()).unwrap()
 }
 
 /// A sender, and a receiver's builder that has its secret.
@@ -53,6 +63,8 @@ mod manual {
     mod going_live {}
     #[doc = include_str!("../../docs/inline-or-inbox.md")]
     mod inline_or_inbox {}
+    #[doc = include_str!("../../docs/own-provider.md")]
+    mod own_provider {}
     #[doc = include_str!("../../docs/providers.md")]
     mod providers {}
     #[doc = include_str!("../../docs/secrets.md")]

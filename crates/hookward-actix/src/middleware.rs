@@ -1,4 +1,5 @@
 use std::{
+    cell::Cell,
     future::{Ready, ready},
     rc::Rc,
 };
@@ -7,7 +8,8 @@ use actix_web::{
     Error, HttpMessage, HttpResponse,
     body::EitherBody,
     dev::{Extensions, Service, ServiceRequest, ServiceResponse, Transform, forward_ready},
-    error::InternalError,
+    error::{ErrorInternalServerError, InternalError},
+    http::header::CONTENT_LENGTH,
     web::{FormConfig, JsonConfig, PayloadConfig},
 };
 use hookward::{
@@ -21,6 +23,9 @@ use crate::translate::{as_error, respond, verify};
 const SMALLEST_DEFAULT_LIMIT: usize = 16 << 10;
 
 /// Guards an app, scope, resource or route with a [`Receiver`]. Pass it to `.wrap()`.
+///
+/// What it refuses has the [`Outcome`](hookward::Outcome) in the response's extensions. The inner
+/// service is called once for each event of a batch.
 #[derive(Debug, Clone)]
 pub struct Webhook(Receiver);
 
@@ -68,35 +73,69 @@ where
         let (receiver, inner) = (self.receiver.clone(), self.inner.clone());
         let receiving = async move {
             let (head, payload) = request.parts_mut();
-            let claimed =
-                match async { verify(&receiver, head, payload).await?.claim().await }.await {
-                    Ok(claimed) => claimed,
-                    Err(reply) => {
-                        return Ok(request.into_response(respond(reply)).map_into_right_body());
-                    }
+            let verified = match verify(&receiver, head, payload).await {
+                Ok(verified) => verified,
+                Err(reply) => {
+                    return Ok(request.into_response(respond(reply)).map_into_right_body());
+                }
+            };
+            let deliveries = verified.deliveries();
+            lift_limits(&mut request, deliveries.iter().map(|event| event.body().len()).max());
+            // Routing consumes the path, so each event of a batch starts again from here.
+            let path = &(deliveries.len() > 1).then(|| request.match_info().clone());
+            // The router panics if a clone of the request is held here. So each event borrows the
+            // only one, and a handler that is lost with it has to be answered for through an error.
+            let (slot, inner) = (&Cell::new(Some(request.into_parts().0)), &inner);
+            let handled = verified.handle(|delivery| async move {
+                let Some(request) = slot.take() else {
+                    return Answer::from(ErrorInternalServerError("webhook not handled"));
                 };
-            // The router panics if a clone of the request is held here, so a handler that is lost
-            // with the request has to be answered for through an error.
-            let answer = claimed.run(|delivery| async move {
-                Answer::new(inner.call(with_delivery(request, delivery)).await)
+                let mut request = with_delivery(ServiceRequest::from_request(request), delivery);
+                if let Some(path) = path {
+                    *request.match_info_mut() = path.clone();
+                }
+                match inner.call(request).await.map(ServiceResponse::into_parts) {
+                    Ok((request, response)) => {
+                        slot.set(Some(request));
+                        Answer(Ok(response))
+                    }
+                    Err(error) => error.into(),
+                }
             });
-            match answer.await.map_err(as_error)?.0 {
-                Ok(response) => Ok(response.map_into_left_body()),
-                Err((error, response)) => Err(InternalError::from_response(error, response).into()),
+            match (handled.await, slot.take()) {
+                (Ok(Answer(Ok(response))), Some(request)) => {
+                    Ok(ServiceResponse::new(request, response).map_into_left_body())
+                }
+                (Ok(Answer(Ok(_))), None) => Err(ErrorInternalServerError("webhook not handled")),
+                (Ok(Answer(Err((error, response)))), _) => {
+                    Err(InternalError::from_response(error, response).into())
+                }
+                (Err(reply), Some(request)) => {
+                    Ok(ServiceResponse::new(request, respond(reply)).map_into_right_body())
+                }
+                (Err(reply), None) => Err(as_error(reply)),
             }
         };
         Self::Future::new(Box::pin(receiving), |rest| drop(actix_web::rt::spawn(rest)))
     }
 }
 
-fn with_delivery(mut request: ServiceRequest, delivery: Delivery) -> ServiceRequest {
-    let length = delivery.body().len();
-    if length > SMALLEST_DEFAULT_LIMIT {
+fn lift_limits(request: &mut ServiceRequest, longest: Option<usize>) {
+    if let Some(length) = longest.filter(|length| *length > SMALLEST_DEFAULT_LIMIT) {
         let mut limits = Extensions::new();
-        lift(&request, &mut limits, PayloadConfig::new(length));
-        lift(&request, &mut limits, JsonConfig::default().limit(length));
-        lift(&request, &mut limits, FormConfig::default().limit(length));
+        lift(request, &mut limits, PayloadConfig::new(length));
+        lift(request, &mut limits, JsonConfig::default().limit(length));
+        lift(request, &mut limits, FormConfig::default().limit(length));
         request.add_data_container(Rc::new(limits));
+    }
+}
+
+fn with_delivery(mut request: ServiceRequest, delivery: Delivery) -> ServiceRequest {
+    // An event of a batch is shorter than its request.
+    if let Some(length) = request.headers().get(CONTENT_LENGTH)
+        && length.to_str().ok().and_then(|text| text.parse().ok()) != Some(delivery.body().len())
+    {
+        request.headers_mut().insert(CONTENT_LENGTH, delivery.body().len().into());
     }
     request.set_payload(delivery.body().clone().into());
     request.extensions_mut().insert(delivery);
@@ -112,14 +151,12 @@ fn lift<C: 'static>(request: &ServiceRequest, limits: &mut Extensions, config: C
 }
 
 /// An error is rendered at once, because its `status_code` need not be the status that it sends.
-struct Answer<B>(Result<ServiceResponse<B>, (Error, HttpResponse)>);
+struct Answer<B>(Result<HttpResponse<B>, (Error, HttpResponse)>);
 
-impl<B> Answer<B> {
-    fn new(result: Result<ServiceResponse<B>, Error>) -> Self {
-        Self(result.map_err(|error| {
-            let response = error.error_response();
-            (error, response)
-        }))
+impl<B> From<Error> for Answer<B> {
+    fn from(error: Error) -> Self {
+        let response = error.error_response();
+        Self(Err((error, response)))
     }
 }
 
@@ -128,7 +165,7 @@ impl<B> Response for Answer<B> {
         Some(
             self.0
                 .as_ref()
-                .map_or_else(|(_, response)| response.status(), ServiceResponse::status)
+                .map_or_else(|(_, response)| response.status(), HttpResponse::status)
                 .as_u16(),
         )
     }
@@ -136,7 +173,7 @@ impl<B> Response for Answer<B> {
     fn set_status(&mut self, status: u16) {
         let Ok(status) = status.try_into() else { return };
         match &mut self.0 {
-            Ok(response) => *response.response_mut().status_mut() = status,
+            Ok(response) => *response.status_mut() = status,
             Err((_, response)) => *response.status_mut() = status,
         }
     }

@@ -26,7 +26,8 @@ pub(crate) async fn verify<'a>(
     payload: &mut Payload,
 ) -> Result<Verified<'a>, Reply> {
     let headers = ActixHeaders(request.headers());
-    let head = Head::new(request.uri().path(), request.uri().query(), &headers);
+    let head = Head::new(request.uri().path(), request.uri().query(), &headers)
+        .with_method(request.method().as_str());
     Verified::read(receiver, head, |cx| Pin::new(&mut *payload).poll_next(cx).map_err(Into::into))
         .await
 }
@@ -35,6 +36,7 @@ pub(crate) fn respond(reply: Reply) -> HttpResponse {
     let mut response = HttpResponse::build(
         StatusCode::from_u16(reply.status()).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR),
     );
+    response.extensions_mut().insert(reply.outcome());
     for header in reply.headers() {
         response.insert_header(header);
     }

@@ -1,5 +1,6 @@
 use std::{
     future::poll_fn,
+    iter,
     task::{Context, Poll},
 };
 
@@ -10,7 +11,7 @@ use axum::{
 };
 use bytes::Bytes;
 use hookward::{BoxError, Delivery, Receiver, adapter::Detach};
-use http::request::Parts;
+use http::{StatusCode, header::CONTENT_LENGTH, request::Parts};
 use tower_layer::Layer;
 use tower_service::Service;
 
@@ -21,7 +22,9 @@ const AXUM_BODY_LIMIT: usize = 2 << 20;
 
 /// Guards a route, a router or any tower service with a [`Receiver`].
 ///
-/// It adds no error type: whatever it refuses becomes a response.
+/// It adds no error type: whatever it refuses becomes a response, with the
+/// [`Outcome`](hookward::Outcome) in its extensions. The inner service is called once for each
+/// event of a batch. Where the provider's handshake is a `GET`, route with `any` in place of `post`.
 #[derive(Debug, Clone)]
 pub struct WebhookLayer(Receiver);
 
@@ -63,28 +66,39 @@ where
     }
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
-        let Self { receiver, mut inner } = self.clone();
-        let (mut parts, body) = request.into_parts();
+        let Self { receiver, inner } = self.clone();
+        let (parts, body) = request.into_parts();
         let receiving = async move {
-            let handled = async {
-                let claimed = verify(&receiver, &parts, body).await?.claim().await?;
-                let (parts, inner) = (&mut parts, &mut inner);
-                let handler = |delivery| async move {
-                    poll_fn(|cx| inner.poll_ready(cx)).await?;
-                    let response = inner.call(with_delivery(parts, delivery));
-                    response.await.map(IntoResponse::into_response)
-                };
-                claimed.run(handler).await
+            let verified = match verify(&receiver, &parts, body).await {
+                Ok(verified) => verified,
+                Err(reply) => return Ok(respond(reply)),
             };
+            // It clones for all but the last event, so a single event costs no clone.
+            let mut calls = iter::repeat_n((inner, parts), verified.deliveries().len());
+            let handled = verified.handle(move |delivery| {
+                let call =
+                    calls.next().map(|(inner, parts)| (inner, with_delivery(parts, delivery)));
+                async move {
+                    let Some((mut inner, request)) = call else {
+                        return Ok(StatusCode::INTERNAL_SERVER_ERROR.into_response());
+                    };
+                    poll_fn(|cx| inner.poll_ready(cx)).await?;
+                    inner.call(request).await.map(IntoResponse::into_response)
+                }
+            });
             handled.await.unwrap_or_else(|reply| Ok(respond(reply)))
         };
         Self::Future::new(Box::pin(receiving), |rest| drop(tokio::spawn(rest)))
     }
 }
 
-/// Takes the parts through a reference, or the future would have room for them three times over.
-fn with_delivery(parts: &mut Parts, delivery: Delivery) -> Request {
-    let parts = std::mem::replace(parts, Request::new(()).into_parts().0);
+fn with_delivery(mut parts: Parts, delivery: Delivery) -> Request {
+    // An event of a batch is shorter than its request.
+    if let Some(length) = parts.headers.get_mut(CONTENT_LENGTH)
+        && length.to_str().ok().and_then(|text| text.parse().ok()) != Some(delivery.body().len())
+    {
+        *length = delivery.body().len().into();
+    }
     let mut request = Request::from_parts(parts, Body::from(delivery.body().clone()));
     if delivery.body().len() > AXUM_BODY_LIMIT {
         DefaultBodyLimit::disable().apply(&mut request);

@@ -16,8 +16,8 @@ use crate::translate::{respond, verify};
 
 /// A service that verifies each request, commits it to `inbox` and only then answers 200.
 ///
-/// Mount it with `axum::routing::post_service`. The inbox drops repeats by itself, so the
-/// receiver's dedupe store is not used.
+/// Mount it with `axum::routing::post_service`, or `any_service` if the provider's handshake is a
+/// `GET`. The inbox drops repeats by itself, so the receiver's dedupe store is not used.
 ///
 /// # Panics
 /// If `inbox`, or a clone of it, is already mounted for another provider: their ids could collide.

@@ -18,7 +18,8 @@ where
 {
     // `Router::nest` takes its prefix off the URI.
     let uri = parts.extensions.get().map_or(&parts.uri, |OriginalUri(uri)| uri);
-    let head = Head::new(uri.path(), uri.query(), &parts.headers);
+    let head =
+        Head::new(uri.path(), uri.query(), &parts.headers).with_method(parts.method.as_str());
     let mut body = pin!(body);
     Verified::read(receiver, head, |cx| {
         if body.is_end_stream() {
@@ -34,10 +35,11 @@ where
 }
 
 pub(crate) fn respond(reply: Reply) -> Response {
-    let (status, headers) = (reply.status(), reply.headers());
+    let (status, headers, outcome) = (reply.status(), reply.headers(), reply.outcome());
     let mut response = Response::new(Body::from(reply.into_body()));
     *response.status_mut() =
         StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+    response.extensions_mut().insert(outcome);
     for (name, value) in headers {
         if let Ok(value) = HeaderValue::from_str(value) {
             response.headers_mut().insert(name, value);

@@ -16,8 +16,9 @@ use axum::{
 };
 use clap::Args;
 use hookward::{
-    Head, Receiver,
+    Head, Outcome, Receiver,
     adapter::{Reply, Verified},
+    scheme::Protection,
 };
 use http::{StatusCode, Uri, request::Parts};
 use jiff::Timestamp;
@@ -27,10 +28,10 @@ use tokio::{net::TcpListener, sync::Notify, time::timeout};
 use crate::{
     input::{Header, MAX_BODY_BYTES},
     output::{self, BAD, GOOD},
-    provider::{Name, ProviderOption},
+    provider::{Choice, ProviderOption},
     secret::{LoadedSecret, SecretOption},
     url,
-    verify::Capture,
+    verify::{Capture, Verdict},
 };
 
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
@@ -45,13 +46,13 @@ pub(crate) struct Listen {
     /// The port on 127.0.0.1, or 0 for any free one
     #[arg(long, default_value_t = 4000)]
     port: u16,
-    /// The public URL that Twilio calls
+    /// The public URL that the provider calls, if it signs that
     #[arg(long, value_parser = url::parse)]
     url: Option<Uri>,
 }
 
 struct Listener {
-    provider: Name,
+    provider: Choice,
     secret: LoadedSecret,
     url: Option<Uri>,
     receiver: Receiver,
@@ -61,7 +62,7 @@ struct Listener {
 
 impl Listen {
     pub(crate) async fn run(self, json: bool) -> Result<()> {
-        let (provider, secret, url) = (self.provider.name, self.secret.load()?, self.url);
+        let (provider, secret, url) = (self.provider.load()?, self.secret.load()?, self.url);
         let rules = provider.rules(url.as_ref().map(Uri::to_string).as_deref())?;
         let receiver = Receiver::builder(rules).secret(secret.secret.clone()).build()?;
         let socket = TcpListener::bind((Ipv4Addr::LOCALHOST, self.port))
@@ -87,11 +88,17 @@ async fn on_request(State(listener): State<Arc<Listener>>, request: Request) -> 
         }
     };
     let (outcome, response) = match listener.receive(&parts, body.clone()).await {
-        Ok(()) => ("accepted", StatusCode::OK.into_response()),
-        Err((outcome, reply)) => {
+        Ok(status) => ("accepted", status.into_response()),
+        Err(reply) => {
+            let outcome = match reply.outcome() {
+                Outcome::Handled | Outcome::Ignored => "accepted",
+                Outcome::Duplicate => "repeat",
+                Outcome::Handshake => "handshake",
+                _ => "refused",
+            };
             let status = StatusCode::from_u16(reply.status()).unwrap_or_default();
             let response = (status, AppendHeaders(reply.headers()), Body::from(reply.into_body()));
-            (if status.is_success() { outcome } else { "refused" }, response.into_response())
+            (outcome, response.into_response())
         }
     };
     match listener.describe(&parts, body, outcome, response.status()) {
@@ -111,15 +118,22 @@ async fn read(body: Body) -> Result<Bytes, (StatusCode, &'static str)> {
 }
 
 impl Listener {
-    /// An early reply comes with what it means if it is a 2xx.
-    async fn receive(&self, parts: &Parts, body: Bytes) -> Result<(), (&'static str, Reply)> {
-        let head = Head::new(parts.uri.path(), parts.uri.query(), &parts.headers);
+    async fn receive(&self, parts: &Parts, body: Bytes) -> Result<StatusCode, Reply> {
+        let head = Head::new(parts.uri.path(), parts.uri.query(), &parts.headers)
+            .with_method(parts.method.as_str());
         let mut chunk = Some(body);
         let verified = Verified::read(&self.receiver, head, |_| Poll::Ready(chunk.take().map(Ok)));
-        let verified = verified.await.map_err(|reply| ("handshake", reply))?;
-        let claimed = verified.claim().await.map_err(|reply| ("repeat", reply))?;
-        let handled = claimed.run(|_| async { Ok::<_, Infallible>(http::Response::new(())) });
-        handled.await.map(drop).map_err(|reply| ("refused", reply))
+        let handler = |_| async { Ok::<_, Infallible>(http::Response::new(())) };
+        let Ok(response) = verified.await?.handle(handler).await?;
+        Ok(response.status())
+    }
+
+    /// A token sender's header is the secret itself.
+    fn is_credential(&self, header: &str) -> bool {
+        let facts = &self.provider.facts;
+        matches!(header, "authorization" | "proxy-authorization" | "cookie")
+            || (facts.coverage.protects == Protection::SenderOnly
+                && facts.signature.header_name() == Some(header))
     }
 
     fn describe(
@@ -136,7 +150,7 @@ impl Listener {
             .map(|(name, value)| (name.to_string(), as_text(value.as_bytes())))
             .collect();
         let capture = Capture {
-            provider: self.provider,
+            provider: self.provider.clone(),
             secret: self.secret.secret.clone(),
             url: self.url.as_ref().map(|public| url::as_signed(public, &parts.uri)),
             headers: &headers,
@@ -144,16 +158,18 @@ impl Listener {
             now: SystemTime::now(),
         };
         let verdict = capture.judge(&self.secret.text)?;
-        let (now, target) = (format!("{:.0}", Timestamp::now()), parts.uri.to_string());
+        let (now, target) = (format!("{:.0}", Timestamp::now()), shown_target(&parts.uri));
+        // An unsigned handshake is no mistake to explain.
+        let is_unsigned = outcome == "handshake" && matches!(verdict, Verdict::Invalid { .. });
         if self.json {
-            let shown = headers.into_iter().filter(|(name, _)| !is_credential(name));
+            let shown = headers.into_iter().filter(|(name, _)| !self.is_credential(name));
             return Ok(output::to_json(&json!({
                 "time": now,
                 "method": parts.method.as_str(),
                 "target": target,
                 "status": status.as_u16(),
                 "outcome": outcome,
-                "verdict": verdict.to_json(),
+                "verdict": (!is_unsigned).then(|| verdict.to_json()),
                 "headers": shown.collect::<Value>(),
                 "body": as_text(&body),
             })));
@@ -164,13 +180,15 @@ impl Listener {
             parts.method,
             output::escape(&target),
             output::paint(style, outcome),
-            verdict.to_text(),
+            if is_unsigned { "not verified".to_owned() } else { verdict.to_text() },
             output::quote(&body, SHOWN_BODY_BYTES)
         );
         Ok(text.trim_end().to_owned())
     }
 }
 
-fn is_credential(header: &str) -> bool {
-    matches!(header, "authorization" | "proxy-authorization" | "cookie")
+/// Meta's handshake has the verify token in its query.
+fn shown_target(uri: &Uri) -> String {
+    let has_token = uri.query().is_some_and(|query| query.contains("verify_token="));
+    if has_token { format!("{}?(hidden)", uri.path()) } else { uri.to_string() }
 }

@@ -1,122 +1,180 @@
-//! The providers by name, and what the commands must know of each beyond its [`Provider`].
+//! Choosing a provider, by name or from a file, and `hookward providers`.
 
-use std::fmt;
+use std::{
+    env, fmt,
+    path::{Path, PathBuf},
+};
 
-use anyhow::{Context, Result};
-use clap::{Args, ValueEnum};
-use hookward::Provider;
+use anyhow::{Context, Result, anyhow};
+use clap::{Args, builder::PossibleValuesParser};
+use hookward::{
+    ConfigError, Provider, Secret,
+    provider::{Description, Settings},
+};
+
+use crate::{input, output};
+
+const VERIFY_TOKEN: &str = "HOOKWARD_VERIFY_TOKEN";
 
 #[derive(Args)]
 pub(crate) struct ProviderOption {
-    /// Whose rules to follow
+    /// Whose rules to follow; `hookward providers` lists them
     #[arg(
         short = 'p',
         long = "provider",
         value_name = "NAME",
+        value_parser = PossibleValuesParser::new(Provider::names()),
+        hide_possible_values = true,
         ignore_case = true,
         default_value = "doquill"
     )]
-    pub(crate) name: Name,
+    name: String,
+    /// Follow the rules in this TOML file instead
+    #[arg(long, value_name = "FILE", conflicts_with = "name")]
+    provider_file: Option<PathBuf>,
+    /// For paypal: your webhook's id
+    #[arg(long, value_name = "ID", hide_short_help = true)]
+    webhook_id: Option<String>,
+    /// For sns: your topic
+    #[arg(long, value_name = "ARN", hide_short_help = true)]
+    topic_arn: Option<String>,
+    /// For google-pubsub: your subscription's audience
+    #[arg(long, hide_short_help = true)]
+    audience: Option<String>,
+    /// For google-pubsub: your subscription's service account
+    #[arg(long, value_name = "EMAIL", hide_short_help = true)]
+    service_account: Option<String>,
 }
 
-#[derive(Args)]
-pub(crate) struct List;
-
-impl List {
-    pub(crate) fn run(self, json: bool) -> Result<()> {
-        let names: Vec<_> = Name::value_variants().iter().map(Name::to_string).collect();
-        crate::output::print(&if json { serde_json::to_string(&names)? } else { names.join("\n") })
+impl ProviderOption {
+    pub(crate) fn load(&self) -> Result<Choice> {
+        let Some(path) = &self.provider_file else {
+            let mut settings = Settings::default();
+            settings.webhook_id.clone_from(&self.webhook_id);
+            settings.topic_arn.clone_from(&self.topic_arn);
+            settings.audience.clone_from(&self.audience);
+            settings.service_account.clone_from(&self.service_account);
+            settings.verify_token =
+                env::var_os(VERIFY_TOKEN).map(|_| Secret::from_env(VERIFY_TOKEN));
+            return Choice::built_in(&self.name, settings);
+        };
+        let example = from_file(path)?;
+        Ok(Choice { facts: example.describe(), example, settings: None })
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub(crate) enum Name {
-    Doquill,
-    Davi,
-    Standard,
-    Svix,
-    Openai,
-    Polar,
-    Stripe,
-    Github,
-    Shopify,
-    Slack,
-    Paddle,
-    Linear,
-    Twilio,
-    DiscordInteractions,
-    DiscordEvents,
+fn from_file(path: &Path) -> Result<Provider> {
+    let provider = input::text(path).and_then(|text| from_toml(&text));
+    provider.with_context(|| format!("cannot use {}", path.display()))
 }
 
-impl Name {
-    pub(crate) fn rules(self, url: Option<&str>) -> Result<Provider> {
-        Ok(match self {
-            Self::Doquill => Provider::doquill(),
-            Self::Davi => Provider::davi(),
-            Self::Standard => Provider::standard(),
-            Self::Svix => Provider::svix(),
-            Self::Openai => Provider::openai(),
-            Self::Polar => Provider::polar(),
-            Self::Stripe => Provider::stripe(),
-            Self::Github => Provider::github(),
-            Self::Shopify => Provider::shopify(),
-            Self::Slack => Provider::slack(),
-            Self::Paddle => Provider::paddle(),
-            Self::Linear => Provider::linear(),
-            Self::Twilio => {
-                Provider::twilio(url.context("twilio signs the URL that it calls; give --url")?)
+fn from_toml(text: &str) -> Result<Provider> {
+    toml::from_str(text).map_err(|error| match error.span().filter(|span| *span != (0..0)) {
+        Some(span) => {
+            let line = text.bytes().take(span.start).filter(|byte| *byte == b'\n').count() + 1;
+            anyhow!("line {line}: {}", error.message())
+        }
+        None => anyhow!("{}", error.message()),
+    })
+}
+
+/// A provider that may still need its public URL.
+#[derive(Clone)]
+pub(crate) struct Choice {
+    pub(crate) facts: Description,
+    /// The provider with made-up settings, which will do to make a secret.
+    pub(crate) example: Provider,
+    /// `None` for a provider from a file, which has its own.
+    settings: Option<Settings>,
+}
+
+impl Choice {
+    fn built_in(name: &str, settings: Settings) -> Result<Self> {
+        let example = Provider::named(name, &Settings::example())?;
+        Ok(Self { facts: example.describe(), example, settings: Some(settings) })
+    }
+
+    /// Every built-in provider, with the settings that were given for this one.
+    pub(crate) fn alternatives(&self) -> impl Iterator<Item = Self> {
+        let settings = self.settings.clone().unwrap_or_default();
+        Provider::names().filter_map(move |name| Self::built_in(name, settings.clone()).ok())
+    }
+
+    /// Its name, if it is built in.
+    pub(crate) fn built_in_name(&self) -> Option<&str> {
+        self.settings.as_ref().map(|_| &*self.facts.name)
+    }
+
+    pub(crate) fn rules(&self, url: Option<&str>) -> Result<Provider> {
+        let Some(mut settings) = self.settings.clone() else { return Ok(self.example.clone()) };
+        settings.public_url = url.map(str::to_owned);
+        Provider::named(&self.facts.name, &settings).map_err(|error| match error {
+            ConfigError::MissingSetting { setting: "public_url", .. } => {
+                anyhow!("{self} signs the URL that it calls; give --url")
             }
-            Self::DiscordInteractions => Provider::discord_interactions(),
-            Self::DiscordEvents => Provider::discord_events(),
+            ConfigError::MissingSetting { setting, .. } => {
+                anyhow!("{self} needs --{}", setting.replace('_', "-"))
+            }
+            error => error.into(),
         })
     }
 
-    pub(crate) fn signature_header(self) -> &'static str {
-        match self {
-            Self::Doquill | Self::Standard | Self::Openai | Self::Polar => "webhook-signature",
-            Self::Davi => "x-webhook-signature",
-            Self::Svix => "svix-signature",
-            Self::Stripe => "stripe-signature",
-            Self::Github => "x-hub-signature-256",
-            Self::Shopify => "x-shopify-hmac-sha256",
-            Self::Slack => "x-slack-signature",
-            Self::Paddle => "paddle-signature",
-            Self::Linear => "linear-signature",
-            Self::Twilio => "x-twilio-signature",
-            Self::DiscordInteractions | Self::DiscordEvents => "x-signature-ed25519",
-        }
-    }
-
-    /// What joins its signatures while a secret is rotated, if it ever sends several.
-    pub(crate) fn list_separator(self) -> Option<char> {
-        match self {
-            Self::Doquill | Self::Standard | Self::Svix | Self::Openai | Self::Polar => Some(' '),
-            Self::Stripe => Some(','),
-            Self::Paddle => Some(';'),
-            _ => None,
-        }
-    }
-
-    /// Whether it signs a time that a receiver can compare with its clock.
-    pub(crate) fn signs_time(self) -> bool {
-        let has_none = matches!(self, Self::Davi | Self::Github | Self::Shopify | Self::Twilio);
-        // Discord documents neither its timestamp's unit nor whether a retry gets a new one.
-        !has_none && !matches!(self, Self::DiscordInteractions | Self::DiscordEvents)
-    }
-
-    /// Whether we know where it puts an event's type.
-    pub(crate) fn has_types(self) -> bool {
-        !matches!(self, Self::Davi | Self::Twilio)
-    }
-
-    /// Whether it counts any other 2xx as a failure.
-    pub(crate) fn needs_200(self) -> bool {
-        matches!(self, Self::Paddle | Self::Linear)
+    /// The path of the time of sending, if that belongs in the body and `body` lacks it.
+    pub(crate) fn missing_time(&self, body: &[u8]) -> Option<&str> {
+        let path = self.facts.timestamp.as_ref()?.body_path()?;
+        let json: serde_json::Value = serde_json::from_slice(body).unwrap_or_default();
+        json.pointer(&pointer(path)).is_none_or(|time| time.is_null()).then_some(path)
     }
 }
 
-impl fmt::Display for Name {
+impl fmt::Display for Choice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.to_possible_value().ok_or(fmt::Error)?.get_name())
+        f.write_str(&self.facts.name)
     }
+}
+
+/// A dotted path as a JSON pointer.
+pub(crate) fn pointer(path: &str) -> String {
+    format!("/{}", path.replace('~', "~0").replace('/', "~1").replace('.', "/"))
+}
+
+#[derive(Args)]
+pub(crate) struct List {
+    /// Check and show only the provider in this TOML file
+    #[arg(long, value_name = "FILE")]
+    provider_file: Option<PathBuf>,
+}
+
+impl List {
+    pub(crate) fn run(self, json: bool) -> Result<()> {
+        let providers = match &self.provider_file {
+            Some(path) => vec![from_file(path)?],
+            None => Provider::names()
+                .map(|name| Provider::named(name, &Settings::example()))
+                .collect::<Result<_, _>>()?,
+        };
+        let all: Vec<_> = providers.iter().map(Provider::describe).collect();
+        if json {
+            return output::print(&output::to_json(&serde_json::to_value(all)?));
+        }
+        let heading =
+            ["NAME", "PROTECTS", "ID", "BATCH", "DEADLINE", "SIGNATURE"].map(str::to_owned);
+        output::print(&output::table([heading].into_iter().chain(all.iter().map(row)))?)
+    }
+}
+
+fn row(facts: &Description) -> [String; 6] {
+    let id = match (facts.id.is_empty(), facts.signs_id) {
+        (true, _) => "none",
+        (false, true) => "signed",
+        (false, false) => "unsigned",
+    };
+    [
+        facts.name.clone(),
+        facts.coverage.protects.to_string(),
+        id.to_owned(),
+        if facts.batch.is_some() { "yes" } else { "-" }.to_owned(),
+        format!("{} s", facts.deadline),
+        facts.signature.clone().into(),
+    ]
 }

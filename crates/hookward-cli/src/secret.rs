@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use clap::Args;
 use hookward::{
     ConfigError, Provider, Secret, SecretError, Verifier,
-    testing::{Sender, generate_secret},
+    testing::{Sender, try_generate_secret},
 };
 use serde_json::json;
 
@@ -16,7 +16,7 @@ const VARIABLE: &str = "HOOKWARD_SECRET";
 
 #[derive(Args)]
 pub(crate) struct SecretOption {
-    /// Read the secret from this file, not from HOOKWARD_SECRET. With Ed25519, the private key
+    /// Read the secret from this file, not from HOOKWARD_SECRET. With a key pair, the private key
     /// signs and the public key verifies
     #[arg(long, value_name = "FILE")]
     secret_file: Option<PathBuf>,
@@ -80,8 +80,7 @@ pub(crate) struct Generate {
 
 impl Generate {
     pub(crate) fn run(self, json: bool) -> Result<()> {
-        // Twilio's URL plays no part in its secret.
-        let (private, public) = generate_secret(&self.provider.name.rules(Some(""))?);
+        let (private, public) = try_generate_secret(&self.provider.load()?.example)?;
         output::print(&match (private == public, json) {
             (true, false) => private,
             (true, true) => json!({ "secret": private }).to_string(),

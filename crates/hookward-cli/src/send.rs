@@ -5,7 +5,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail};
 use clap::Args;
 use hookward::Provider;
 use http::Uri;
@@ -15,10 +15,10 @@ use crate::{
     client::Client,
     input,
     output::{self, BAD, GOOD},
-    provider::{Name, ProviderOption},
+    provider::{Choice, ProviderOption},
     sample::{self, DoquillSample},
     secret::SecretOption,
-    sign::{Details, has_linear_time},
+    sign::Details,
     url,
 };
 
@@ -34,15 +34,15 @@ pub(crate) struct Target {
     pub(crate) provider: ProviderOption,
     #[command(flatten)]
     pub(crate) secret: SecretOption,
-    /// The public URL that Twilio signs, if it is not the one posted to
+    /// The public URL that the provider signs, if it is not the one posted to
     #[arg(long, value_parser = url::parse)]
     url: Option<Uri>,
 }
 
 impl Target {
-    pub(crate) fn rules(&self) -> Result<Provider> {
+    pub(crate) fn rules(&self, provider: &Choice) -> Result<Provider> {
         let public = self.url.as_ref().unwrap_or(&self.address);
-        self.provider.name.rules(Some(&url::as_signed(public, &self.address)))
+        provider.rules(Some(&url::as_signed(public, &self.address)))
     }
 }
 
@@ -64,19 +64,18 @@ pub(crate) struct Send {
 
 impl Send {
     pub(crate) fn run(self, json: bool) -> Result<bool> {
-        let provider = self.target.provider.name;
-        let sender = self.target.secret.load()?.sender(self.target.rules()?)?;
+        let provider = &self.target.provider.load()?;
+        let sender = self.target.secret.load()?.sender(self.target.rules(provider)?)?;
         let draft = match (&self.file, self.sample) {
             (Some(file), _) => sender.request(input::body(file)?),
             (None, Some(sample)) => sender.request(sample.body()),
             (None, None) => sample::event(provider, &sender),
         };
-        // Left to itself, a Linear draft keeps the time that its body was saved with.
+        // Left to itself, a draft keeps the time that its body was saved with.
         let signed = self.details.sign(draft.at(SystemTime::now()))?;
-        ensure!(
-            provider != Name::Linear || has_linear_time(&signed.body),
-            "linear's time goes in the body, which must be a JSON object"
-        );
+        if provider.missing_time(&signed.body).is_some() {
+            bail!("{provider}'s time goes in the body, which must be a JSON object");
+        }
         let answer = Client::new(&self.target.address, self.timeout).post(&signed)?;
 
         let (accepted, millis) = (answer.status.is_success(), output::millis(answer.time));

@@ -2,18 +2,13 @@
 
 use std::{path::PathBuf, time::SystemTime};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use clap::Args;
 use hookward::testing::{Draft, SignedRequest};
 use http::Uri;
 use serde_json::{Value, json};
 
-use crate::{
-    input, output,
-    provider::{Name, ProviderOption},
-    secret::SecretOption,
-    url,
-};
+use crate::{input, output, provider::ProviderOption, secret::SecretOption, url};
 
 #[derive(Args)]
 pub(crate) struct Sign {
@@ -23,7 +18,7 @@ pub(crate) struct Sign {
     provider: ProviderOption,
     #[command(flatten)]
     secret: SecretOption,
-    /// The URL that Twilio calls
+    /// The URL that the provider calls, if it signs that
     #[arg(long, value_parser = url::parse)]
     url: Option<Uri>,
     #[command(flatten)]
@@ -53,7 +48,7 @@ impl Details {
         }
         draft = self.id.iter().fold(draft, |draft, id| draft.id(id));
         draft = self.event_type.iter().fold(draft, |draft, name| draft.event_type(name));
-        let signed = self.at.into_iter().fold(draft, Draft::at).sign();
+        let signed = self.at.into_iter().fold(draft, Draft::at).try_sign()?;
         signed.headers.iter().try_for_each(input::check_header)?;
         Ok(signed)
     }
@@ -61,17 +56,22 @@ impl Details {
 
 impl Sign {
     pub(crate) fn run(mut self, json: bool) -> Result<()> {
-        let (provider, url) = (self.provider.name, self.url.map(|url| url.to_string()));
+        let (provider, url) = (self.provider.load()?, self.url.map(|url| url.to_string()));
         let sender = self.secret.load()?.sender(provider.rules(url.as_deref())?)?;
         let body = input::body(&self.file)?;
-        ensure!(
-            provider != Name::Linear || has_linear_time(&body),
-            "linear needs webhookTimestamp (Unix milliseconds) in a JSON body, which sign never \
-             changes; add it, or use send"
-        );
+        if let Some(path) = provider.facts.signature.body_path() {
+            bail!(
+                "{provider} puts its signature in the body, at {path}, and sign never changes a body; use send"
+            );
+        }
+        if let Some(path) = provider.missing_time(&body) {
+            bail!(
+                "{provider} needs {path} in a JSON body, which sign never changes; add it, or use send"
+            );
+        }
         let mut draft = sender.request(body.clone());
         // As a header it leaves the body alone, where Doquill repeats the id.
-        if let Some(id) = self.details.id.take_if(|_| provider == Name::Doquill) {
+        if let Some(id) = self.details.id.take_if(|_| provider.built_in_name() == Some("doquill")) {
             draft = draft.header("webhook-id", &id);
         }
         let signed = self.details.sign(draft)?;
@@ -94,8 +94,4 @@ impl Sign {
         let mut lines = signed.headers.iter().map(|(name, value)| format!("{name}: {value}"));
         lines.try_for_each(|line| output::print(&output::escape(&line)))
     }
-}
-
-pub(crate) fn has_linear_time(body: &[u8]) -> bool {
-    serde_json::from_slice::<Value>(body).is_ok_and(|json| json["webhookTimestamp"].is_u64())
 }

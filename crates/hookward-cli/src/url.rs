@@ -1,4 +1,4 @@
-//! The URLs that we post to, and that Twilio signs.
+//! The URLs that we post to, and that some providers sign.
 
 use std::net::IpAddr;
 
@@ -18,7 +18,7 @@ pub(crate) fn parse(text: &str) -> Result<Uri> {
     Ok(url)
 }
 
-/// The URL that Twilio signs for a request to `target`, by the rule that a receiver follows:
+/// The URL that is signed for a request to `target`, by the rule that a receiver follows:
 /// the query is the request's, and so is the path if `public` has none.
 pub(crate) fn as_signed(public: &Uri, target: &Uri) -> String {
     let path = if public.path() == "/" { target.path() } else { public.path() };

@@ -6,13 +6,9 @@ use std::{
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
 
-use crate::{
-    Attempt, FromDelivery, ParseError,
-    event::Document,
-    provider::{Field, TimeFormat},
-};
+use crate::{Attempt, FromDelivery, ParseError, event::Document, field::Field, time::TimeFormat};
 
-/// One request that passed verification. Cloning it is cheap.
+/// One request that passed verification, or one event of such a request's batch. Cloning it is cheap.
 #[derive(Clone)]
 pub struct Delivery(pub(crate) Arc<Contents>);
 
@@ -26,12 +22,16 @@ pub(crate) struct Contents {
     pub(crate) attempt: Option<Attempt>,
 }
 
+/// Works out an event's type where no single field holds it.
+pub(crate) type TypeRule = fn(&Delivery) -> Option<String>;
+
 /// What all deliveries that matched one secret have in common.
 pub(crate) struct Origin {
     pub(crate) provider: String,
     pub(crate) tenant: Option<String>,
     pub(crate) secret_name: String,
     pub(crate) type_paths: Vec<String>,
+    pub(crate) type_rule: Option<TypeRule>,
     pub(crate) data_path: String,
     #[cfg_attr(not(feature = "inbox"), expect(dead_code))]
     pub(crate) event_time: Option<(Field, TimeFormat)>,
@@ -51,8 +51,10 @@ impl Delivery {
     /// The event's type, if the provider says where it is and it is there.
     pub fn event_type(&self) -> Option<&str> {
         let find = || {
-            let document = self.document();
-            self.0.origin.type_paths.iter().find_map(|path| document.text_at(path))
+            let (Origin { type_rule, type_paths, .. }, document) =
+                (&*self.0.origin, self.document());
+            let from_rule = type_rule.and_then(|rule| rule(self));
+            from_rule.or_else(|| type_paths.iter().find_map(|path| document.text_at(path)))
         };
         self.0.event_type.get_or_init(find).as_deref()
     }
@@ -74,7 +76,7 @@ impl Delivery {
         Some(value)
     }
 
-    /// The body, exactly as it was verified.
+    /// The body, exactly as it was verified. For an event of a batch, its own part of that.
     pub fn body(&self) -> &Bytes {
         &self.0.body
     }
@@ -116,13 +118,19 @@ impl Delivery {
             Some(path) => self.document().text_at(path)?,
             None => self.header(field.header_name()?)?.to_owned(),
         };
-        // Stripe gives seconds in its usual events, and a date in its thin ones.
-        format.since_1970(&text).or_else(|| TimeFormat::Rfc3339.since_1970(&text))
+        // Mailgun's seconds have a fraction, and Stripe's thin events have a date.
+        let fraction = || std::time::Duration::try_from_secs_f64(text.parse().ok()?).ok();
+        (format.since_1970(&text))
+            .or_else(|| fraction().filter(|_| *format == TimeFormat::Seconds))
+            .or_else(|| TimeFormat::Rfc3339.since_1970(&text))
     }
 
     /// Whether the type is at this path in the body and nowhere else, and was not looked for yet.
     pub(crate) fn has_unread_type_at(&self, path: &str) -> bool {
-        self.0.event_type.get().is_none() && self.0.origin.type_paths == [path]
+        let origin = &self.0.origin;
+        self.0.event_type.get().is_none()
+            && origin.type_rule.is_none()
+            && origin.type_paths == [path]
     }
 
     pub(crate) fn document(&self) -> Document<'_> {

@@ -15,6 +15,14 @@ pub enum ConfigError {
         /// What is wrong with it.
         cause: SecretError,
     },
+    /// [`Provider::named`](crate::Provider::named) was not given a setting that the provider needs.
+    #[error("provider {provider} needs {setting}")]
+    MissingSetting {
+        /// The provider's name.
+        provider: &'static str,
+        /// The name of the field in [`Settings`](crate::provider::Settings).
+        setting: &'static str,
+    },
     /// Any other setting is missing or out of range.
     #[error("{0}")]
     Setting(String),
@@ -62,6 +70,8 @@ pub enum SecretError {
     PublicKey,
     #[error("is an Ed25519 key, which needs hookward's `ed25519` feature")]
     NeedsEd25519,
+    #[error("cannot sign: the scheme has no signer, or the signer failed")]
+    CannotSign,
 }
 
 /// Why a request is not a delivery. The messages are for your log, not for the reply.
@@ -80,6 +90,15 @@ pub enum VerifyError {
     /// No signature matches.
     #[error("no signature matches; check the secret, and that nothing on the way alters the body")]
     Mismatch,
+    /// Fields are signed, and the body is not a JSON object that has each of them at most once.
+    #[error("the body is not JSON in which each signed field is one plain value")]
+    MalformedBody,
+    /// A batch holds more events than the given limit.
+    #[error("the request holds more than {0} events")]
+    TooManyEvents(usize),
+    /// The vendor's keys could not be fetched, so the request may yet be authentic. Answer 503.
+    #[error("the signing keys are unavailable: {0}")]
+    KeysUnavailable(String),
     /// The id is not text, or is over 1,024 bytes.
     #[error("the id is not UTF-8 text of at most 1024 bytes")]
     MalformedId,

@@ -40,15 +40,16 @@ fn as_line<'a>((name, value): (&'a impl AsRef<str>, &'a impl AsRef<[u8]>)) -> (&
     (name.as_ref(), value.as_ref())
 }
 
-/// The path, query and headers of a request that is not verified yet.
+/// The method, path, query and headers of a request that is not verified yet.
 pub struct Head<'a> {
+    method: &'a str,
     path: &'a str,
     query: Option<&'a str>,
     lines: Vec<(&'a str, &'a [u8])>,
 }
 
 impl<'a> Head<'a> {
-    /// Borrows a request's path, query (without the `?`) and headers.
+    /// Borrows a request's path, query (without the `?`) and headers. The method is `POST`.
     #[inline]
     pub fn new(
         path: &'a str,
@@ -57,7 +58,18 @@ impl<'a> Head<'a> {
     ) -> Self {
         let mut lines = Vec::with_capacity(16);
         headers.lines().for_each(|line| lines.push(line));
-        Self { path, query, lines }
+        Self { method: "POST", path, query, lines }
+    }
+
+    /// Gives it another method, in upper case.
+    #[must_use]
+    pub fn with_method(self, method: &'a str) -> Self {
+        Self { method, ..self }
+    }
+
+    /// The method.
+    pub fn method(&self) -> &'a str {
+        self.method
     }
 
     /// The path, still percent-encoded.
@@ -86,26 +98,29 @@ impl<'a> Head<'a> {
         let mut lines = self.lines.iter();
         std::iter::from_fn(move || Some(lines.find(|(line, _)| same_name(line, name))?.1))
     }
+}
 
-    /// What follows `prefix` in each entry of a list header, however the entries were joined.
-    #[inline]
-    pub(crate) fn entries(&self, name: &str, prefix: &str) -> impl Iterator<Item = &'a [u8]> {
-        let (mut lines, mut rest) = (self.values(name), &[][..]);
-        // A plain split will not do: the prefix `v1,` holds one of the separators.
-        std::iter::from_fn(move || {
-            loop {
-                rest = if rest.is_empty() { lines.next()? } else { rest }.trim_ascii_start();
-                let wanted = rest.strip_prefix(prefix.as_bytes());
-                let start = wanted.unwrap_or(rest);
-                let (entry, after) =
-                    start.split_at(memchr::memchr3(b' ', b',', b';', start).unwrap_or(start.len()));
-                rest = after.get(1..).unwrap_or_default();
-                if wanted.is_some() && !entry.is_empty() {
-                    return Some(entry.trim_ascii_end());
-                }
+/// What follows `prefix` in each entry of a list header, however the entries were joined.
+#[inline]
+pub(crate) fn entries<'a>(
+    mut lines: impl Iterator<Item = &'a [u8]>,
+    prefix: &str,
+) -> impl Iterator<Item = &'a [u8]> {
+    let mut rest = &[][..];
+    // A plain split will not do: the prefix `v1,` holds one of the separators.
+    std::iter::from_fn(move || {
+        loop {
+            rest = if rest.is_empty() { lines.next()? } else { rest }.trim_ascii_start();
+            let wanted = rest.strip_prefix(prefix.as_bytes());
+            let start = wanted.unwrap_or(rest);
+            let (entry, after) =
+                start.split_at(memchr::memchr3(b' ', b',', b';', start).unwrap_or(start.len()));
+            rest = after.get(1..).unwrap_or_default();
+            if wanted.is_some() && !entry.is_empty() {
+                return Some(entry.trim_ascii_end());
             }
-        })
-    }
+        }
+    })
 }
 
 impl fmt::Debug for Head<'_> {

@@ -13,8 +13,8 @@
 //! # Ok::<(), hookward::ConfigError>(())
 //! ```
 //!
-//! A **provider** is a sender's rules. A **delivery** is one request that passed verification,
-//! and an **event** is its typed content. A **receiver** guards one endpoint, a **dedupe store**
+//! A **provider** is a sender's rules. A **delivery** is one request that passed verification, or
+//! one item of a batch, and an **event** is its typed content. A **receiver** guards one endpoint, a **dedupe store**
 //! remembers ids, and an **inbox** stores deliveries for **workers**.
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
@@ -23,6 +23,8 @@ pub mod adapter;
 #[cfg(feature = "receiver")]
 pub mod dedupe;
 pub mod doquill;
+#[cfg(feature = "fetched-keys")]
+pub mod fetch;
 #[cfg(feature = "inbox")]
 pub mod inbox;
 pub mod provider;
@@ -34,6 +36,7 @@ mod attempt;
 mod delivery;
 mod error;
 mod event;
+mod field;
 #[cfg(feature = "receiver")]
 mod guard;
 mod head;
@@ -42,6 +45,7 @@ mod receiver;
 mod secret;
 #[cfg(feature = "receiver")]
 mod telemetry;
+mod time;
 mod verifier;
 
 pub use attempt::Attempt;
@@ -51,6 +55,6 @@ pub use event::{FromDelivery, OrUnknown, ParseError, UnknownEvent, WebhookEvent}
 pub use head::{Head, Headers};
 pub use provider::Provider;
 #[cfg(feature = "receiver")]
-pub use receiver::{Receiver, ReceiverBuilder, Tenant};
+pub use receiver::{Outcome, Receiver, ReceiverBuilder, Tenant};
 pub use secret::Secret;
 pub use verifier::Verifier;

@@ -15,7 +15,7 @@ use crate::{
     client::Client,
     input,
     output::{self, BAD, DIM, GOOD},
-    provider::Name,
+    provider::Choice,
     send::Target,
     url,
 };
@@ -62,8 +62,8 @@ impl Row {
 impl Check {
     pub(crate) fn run(self, json: bool) -> Result<bool> {
         let Self { target, deadline } = self;
-        let provider = target.provider.name;
-        let rules = target.rules()?;
+        let provider = &target.provider.load()?;
+        let rules = target.rules(provider)?;
         let deadline = deadline.unwrap_or(rules.deadline());
         let senders = Senders::new(provider, rules, target.secret.load()?)?;
         let notice = format!(
@@ -89,13 +89,13 @@ impl Check {
 }
 
 fn examine(
-    provider: Name,
+    provider: &Choice,
     senders: &Senders,
     client: &Client,
     deadline: Duration,
 ) -> Result<Vec<Row>> {
     use Probe::*;
-    let good = senders.good();
+    let good = senders.good()?;
     let first = client.post(&good)?;
     let takes_good = first.status.is_success();
     let mut rows = vec![Row::new(Good.label(), grade(provider, Good, first.status, takes_good))];
@@ -103,7 +103,7 @@ fn examine(
     let mut slowest = Some(first.time);
 
     for probe in [Rotated, Repeat, UnknownType, Forged, Tampered, Stale, Unsigned] {
-        let outcome = match senders.request(probe, &good).map(|request| client.post(&request)) {
+        let outcome = match senders.request(probe, &good)?.map(|request| client.post(&request)) {
             Ok(Ok(answer)) => {
                 slowest = slowest.map(|time| time.max(answer.time));
                 grade(provider, probe, answer.status, takes_good)
@@ -128,10 +128,13 @@ fn examine(
     Ok(rows)
 }
 
-fn grade(provider: Name, probe: Probe, status: StatusCode, takes_good: bool) -> (Grade, String) {
+fn grade(provider: &Choice, probe: Probe, status: StatusCode, takes_good: bool) -> (Grade, String) {
+    let needed = provider.facts.success_status.filter(|needed| *needed != status.as_u16());
+    if let (true, true, Some(needed)) = (probe.is_authentic(), status.is_success(), needed) {
+        return (Grade::Fail, format!("{status}; this provider needs {needed}"));
+    }
     let (grade, remark) = match (probe.is_authentic(), status.as_u16()) {
         (_, 300..=399) => (Grade::Fail, "; senders do not follow redirects"),
-        (true, 201..=299) if provider.needs_200() => (Grade::Fail, "; this provider needs 200"),
         (true, 200..=299) => (Grade::Pass, ""),
         (true, 400..=403) if !takes_good => (Grade::Fail, "; check the secret and the provider"),
         (true, _) => (Grade::Fail, "; the sender counts that as a failed delivery"),

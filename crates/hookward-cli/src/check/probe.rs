@@ -1,16 +1,22 @@
 //! The requests that `check` sends.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use hookward::{
     Provider, Secret,
-    testing::{Sender, SignedRequest, generate_secret},
+    scheme::Protection,
+    testing::{Sender, SignedRequest, try_generate_secret},
 };
+use serde_json::Value;
 
-use crate::{provider::Name, sample, secret::LoadedSecret};
+use crate::{
+    provider::{Choice, pointer},
+    sample,
+    secret::LoadedSecret,
+};
 
 /// The provider, and someone who does not have its secret.
 pub(super) struct Senders {
-    provider: Name,
+    provider: Choice,
     genuine: Sender,
     stranger: Sender,
 }
@@ -49,18 +55,22 @@ impl Probe {
 }
 
 impl Senders {
-    pub(super) fn new(provider: Name, rules: Provider, secret: LoadedSecret) -> Result<Self> {
-        let (mut other, _) = generate_secret(&rules);
+    pub(super) fn new(provider: &Choice, rules: Provider, secret: LoadedSecret) -> Result<Self> {
+        let (mut other, _) = try_generate_secret(&rules)?;
         // A receiver of Ed25519 signatures would skip an HMAC unread, which would prove nothing.
         if secret.text.contains("whsk_") {
             other = other.replace("whsec_", "whsk_");
         }
         let genuine = secret.sender(rules.clone())?;
-        Ok(Self { provider, genuine, stranger: Sender::new(rules, Secret::new(other))? })
+        Ok(Self {
+            provider: provider.clone(),
+            genuine,
+            stranger: Sender::new(rules, Secret::new(other))?,
+        })
     }
 
-    pub(super) fn good(&self) -> SignedRequest {
-        sample::event(self.provider, &self.genuine).sign()
+    pub(super) fn good(&self) -> Result<SignedRequest> {
+        Ok(sample::event(&self.provider, &self.genuine).try_sign()?)
     }
 
     /// The request, or what the provider lacks for it. `good` is the one to repeat.
@@ -68,43 +78,70 @@ impl Senders {
         &self,
         probe: Probe,
         good: &SignedRequest,
-    ) -> Result<SignedRequest, &'static str> {
-        let provider = self.provider;
-        Ok(match probe {
+    ) -> Result<Result<SignedRequest, &'static str>> {
+        let (provider, facts) = (&self.provider, &self.provider.facts);
+        Ok(Ok(match probe {
             Probe::Good | Probe::Repeat => good.clone(),
-            Probe::Rotated => self.rotated(provider.list_separator().ok_or("sends one signature")?),
-            Probe::UnknownType if !provider.has_types() => return Err("documents no type field"),
-            Probe::UnknownType => sample::unknown_event(provider, &self.genuine).sign(),
-            Probe::Forged => self.forged(),
-            Probe::Tampered => self.good().tampered(),
-            Probe::Stale if !provider.signs_time() => {
-                return Err("signs no time that can be checked");
+            Probe::Rotated => match (facts.signature.header_name(), &facts.signature_separator) {
+                (Some(header), Some(separator)) => self.rotated(header, separator)?,
+                _ => return Ok(Err("sends one signature")),
+            },
+            Probe::UnknownType if facts.event_type.is_empty() && !facts.computes_event_type => {
+                return Ok(Err("documents no type field"));
             }
-            Probe::Stale => sample::event(provider, &self.genuine).stale().sign(),
-            Probe::Unsigned => {
-                let mut request = self.good();
-                request.headers.retain(|(name, _)| name != provider.signature_header());
-                request
+            Probe::UnknownType => sample::unknown_event(provider, &self.genuine).try_sign()?,
+            Probe::Forged => self.forged()?,
+            Probe::Tampered => match &facts.coverage.protects {
+                Protection::Body | Protection::Checksum => self.good()?.tampered(),
+                Protection::Fields(paths) if let Some(path) = paths.last() => {
+                    self.with_field(path, "tampered".into())?
+                }
+                _ => return Ok(Err("signs no part of the body")),
+            },
+            Probe::Stale if facts.max_age.is_none() && !facts.coverage.expiry => {
+                return Ok(Err("signs no time that can be checked"));
             }
-        })
+            Probe::Stale => sample::event(provider, &self.genuine).stale().try_sign()?,
+            Probe::Unsigned => match facts.signature.body_path() {
+                Some(path) => self.with_field(path, Value::Null)?,
+                None => {
+                    let mut request = self.good()?;
+                    request.headers.retain(|(name, _)| facts.signature.header_name() != Some(name));
+                    request
+                }
+            },
+        }))
     }
 
-    fn forged(&self) -> SignedRequest {
-        sample::event(self.provider, &self.stranger).sign()
+    fn forged(&self) -> Result<SignedRequest> {
+        Ok(sample::event(&self.provider, &self.stranger).try_sign()?)
+    }
+
+    /// A good request, with one field of its event changed after signing.
+    fn with_field(&self, path: &str, value: Value) -> Result<SignedRequest> {
+        let mut request = self.good()?;
+        let mut body: Value = serde_json::from_slice(&request.body)?;
+        let event = self.provider.facts.batch.as_ref().map(|path| pointer(&path.replace('*', "0")));
+        let event = body.pointer_mut(&event.unwrap_or_default());
+        let slot = path.split('.').fold(event, |parent, key| {
+            Some(parent?.as_object_mut()?.entry(key).or_insert(Value::Object(Default::default())))
+        });
+        *slot.with_context(|| format!("the sample has no room for {path}"))? = value;
+        request.body = body.to_string().into();
+        Ok(request)
     }
 
     /// The right signature goes between two others, to catch a receiver that reads only one end.
-    fn rotated(&self, separator: char) -> SignedRequest {
-        let header = self.provider.signature_header();
+    fn rotated(&self, header: &str, separator: &str) -> Result<SignedRequest> {
         let signature = |request: &SignedRequest| {
             let last_entry = request.header(header).and_then(|list| list.rsplit(separator).next());
             last_entry.unwrap_or_default().to_owned()
         };
-        let mut request = self.good();
-        let entries = [signature(&self.forged()), signature(&request), signature(&self.forged())];
+        let mut request = self.good()?;
+        let entries = [signature(&self.forged()?), signature(&request), signature(&self.forged()?)];
         if let Some((_, list)) = request.headers.iter_mut().find(|(name, _)| name == header) {
-            *list = list.replace(&entries[1], &entries.join(&separator.to_string()));
+            *list = list.replace(&entries[1], &entries.join(separator));
         }
-        request
+        Ok(request)
     }
 }

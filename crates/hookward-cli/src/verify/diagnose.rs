@@ -5,17 +5,16 @@ use std::time::{Duration, SystemTime};
 use anyhow::Result;
 use axum::body::Bytes;
 use base64::{Engine, engine::general_purpose::STANDARD_PAD_INDIFFERENT as BASE64};
-use clap::ValueEnum;
 use hookward::{ConfigError, Delivery, Head, Provider, Secret, SecretError, Verifier, VerifyError};
 use sha2::{Digest, Sha256};
 
 use super::{Cause, Verdict, body};
-use crate::{input::Header, provider::Name, secret};
+use crate::{input::Header, provider::Choice, secret};
 
 /// A request, and all that decides whether it verifies.
 #[derive(Clone)]
 pub(crate) struct Capture<'a> {
-    pub(crate) provider: Name,
+    pub(crate) provider: Choice,
     pub(crate) secret: Secret,
     pub(crate) url: Option<String>,
     pub(crate) headers: &'a [Header],
@@ -79,7 +78,12 @@ impl<'a> Capture<'a> {
     fn verify_with(&self, rules: Provider) -> Attempt {
         let (now, secret) = (self.now, self.secret.clone().danger_allow_any_text());
         let verifier = Verifier::new(rules, [secret])?.clock(move || now);
-        Ok(verifier.verify(self.headers, self.body.clone()))
+        // A batch is shown by its first event, and an empty one as a whole.
+        let events = verifier.verify_events(&Head::new("", None, self.headers), self.body.clone());
+        Ok(events.and_then(|events| match events.into_iter().next() {
+            Some(first) => Ok(first),
+            None => verifier.verify(self.headers, self.body.clone()),
+        }))
     }
 
     fn verify_at_any_time(&self) -> Attempt {
@@ -139,10 +143,10 @@ impl<'a> Capture<'a> {
         })
     }
 
-    /// The ways in which a proxy, or a slip of the hand, changes the URL that Twilio called.
+    /// The ways in which a proxy, or a slip of the hand, changes the URL that the provider called.
     fn with_other_urls(&self) -> impl Iterator<Item = Guess<'a>> {
         let mut urls = Vec::new();
-        if let (Name::Twilio, Some(url)) = (self.provider, &self.url)
+        if let (true, Some(url)) = (self.provider.facts.coverage.url, &self.url)
             && let Some((_, rest)) = url.split_once("://")
             && let Some((host, target)) = rest.split_once('/')
         {
@@ -165,30 +169,38 @@ impl<'a> Capture<'a> {
             }
         }
         urls.into_iter().map(|url| {
-            let cause = Cause::new("url", format!("twilio signed another URL: {url}"));
+            let cause = Cause::new("url", format!("{} signed another URL: {url}", self.provider));
             (vec![cause], Self { url: Some(url), ..self.clone() })
         })
     }
 
     fn with_other_provider(&self) -> Option<Guess<'a>> {
         let as_provider = |provider| Self { provider, ..self.clone() };
-        let fitting = providers_where(|provider| as_provider(provider).signature_matches());
+        let fitting = self
+            .provider
+            .alternatives()
+            .filter(|provider| as_provider(provider.clone()).signature_matches())
+            .collect::<Vec<_>>();
         let message =
             format!("another provider's headers: it verifies with --provider {}", either(&fitting));
-        Some((vec![Cause::new("other-provider", message)], as_provider(*fitting.first()?)))
+        Some((vec![Cause::new("other-provider", message)], as_provider(fitting.first()?.clone())))
     }
 
     /// What can be said when no guess is proved.
     fn hint(&self, refusal: &VerifyError) -> Option<String> {
         let head = Head::new("", None, self.headers);
-        let senders =
-            providers_where(|provider| head.header(provider.signature_header()).is_some());
+        let has_header = |sender: &Choice| {
+            let name = sender.facts.signature.header_name();
+            name.is_some_and(|name| name != "authorization" && head.header(name).is_some())
+        };
+        let senders: Vec<_> = self.provider.alternatives().filter(has_header).collect();
+        let has_own = senders.iter().any(|sender| sender.facts.name == self.provider.facts.name);
         match refusal {
             VerifyError::Mismatch => Some(
                 "none of the usual mistakes fits, so the secret is another or the content changed"
                     .into(),
             ),
-            VerifyError::Missing(_) if !senders.is_empty() && !senders.contains(&self.provider) => {
+            VerifyError::Missing(_) if !senders.is_empty() && !has_own => {
                 Some(format!("it has the signature header of {}", either(&senders)))
             }
             _ => None,
@@ -207,10 +219,6 @@ fn is_sample(objection: &ConfigError) -> bool {
     matches!(objection, ConfigError::Secret { cause: SecretError::Placeholder, .. })
 }
 
-fn providers_where(test: impl Fn(Name) -> bool) -> Vec<Name> {
-    Name::value_variants().iter().copied().filter(|provider| test(*provider)).collect()
-}
-
-fn either(providers: &[Name]) -> String {
-    providers.iter().map(Name::to_string).collect::<Vec<_>>().join(" or ")
+fn either(providers: &[Choice]) -> String {
+    providers.iter().map(Choice::to_string).collect::<Vec<_>>().join(" or ")
 }

@@ -37,7 +37,7 @@ pub(crate) struct Verify {
     /// When the request arrived [default: now]
     #[arg(long, value_name = "UNIX_SECONDS", value_parser = input::unix_seconds)]
     at: Option<SystemTime>,
-    /// The URL that Twilio called, with its query
+    /// The URL that the provider called, with its query, if it signs that
     #[arg(long, value_parser = url::parse)]
     url: Option<Uri>,
 }
@@ -46,7 +46,7 @@ impl Verify {
     pub(crate) fn run(self, json: bool) -> Result<bool> {
         let (secret, headers) = (self.secret.load()?, input::headers(&self.headers)?);
         let capture = Capture {
-            provider: self.provider.name,
+            provider: self.provider.load()?,
             secret: secret.secret,
             url: self.url.map(|url| url.to_string()),
             headers: &headers,

@@ -14,7 +14,7 @@ use hookward::{Provider, Receiver, Secret, Verifier, doquill::Event, testing::ge
 use hookward_axum::{WebhookEvent, WebhookLayer};
 use serde_json::Value;
 
-use crate::support::{Run, SECRET, Shell, TWILIO_URL, providers, serve};
+use crate::support::{Run, SECRET, Shell, TWILIO_URL, serve};
 
 fn graded(run: &Run, result: &str) -> Vec<Value> {
     let checks = run.json()["checks"].take();
@@ -24,7 +24,16 @@ fn graded(run: &Run, result: &str) -> Vec<Value> {
 
 #[test]
 fn a_correct_receiver_passes_all_that_applies_to_its_provider() {
-    for provider in providers() {
+    let mut settings = hookward::provider::Settings::example();
+    settings.public_url = Some(TWILIO_URL.into());
+    let account = format!(
+        "--webhook-id {} --topic-arn {} --audience {} --service-account {}",
+        settings.webhook_id.as_ref().unwrap(),
+        settings.topic_arn.as_ref().unwrap(),
+        settings.audience.as_ref().unwrap(),
+        settings.service_account.as_ref().unwrap(),
+    );
+    for provider in Provider::names().map(|name| Provider::named(name, &settings).unwrap()) {
         let (name, (private, public)) = (provider.name().to_owned(), generate_secret(&provider));
         let receiver = Receiver::builder(provider).secret(Secret::new(public)).build().unwrap();
         let handler = match &*name {
@@ -34,16 +43,22 @@ fn a_correct_receiver_passes_all_that_applies_to_its_provider() {
         let url = serve(Router::new().route("/hook", handler.layer(WebhookLayer::new(receiver))));
         let shell = Shell::new().env("HOOKWARD_SECRET", &private);
         let run = shell
-            .run(&format!("check {url} -p {name} --url {TWILIO_URL} --deadline 600 --json"))
+            .run(&format!(
+                "check {url} -p {name} --url {TWILIO_URL} {account} --deadline 600 --json"
+            ))
             .exits(0);
 
         let inapplicable: &[&str] = match &*name {
-            "davi" | "twilio" => &["rotated", "unknown-type", "stale"],
-            "github" | "shopify" | "discord-events" | "discord-interactions" => {
-                &["rotated", "stale"]
-            }
-            "slack" | "linear" => &["rotated"],
-            _ => &[],
+            "davi" | "twilio" | "dropbox" => &["rotated", "unknown-type", "stale"],
+            "slack" | "linear" | "zoom" | "twitch" | "workos" | "zendesk" | "hubspot"
+            | "mailgun" | "sendgrid" | "paypal" => &["rotated"],
+            "doquill" | "standard" | "svix" | "clerk" | "resend" | "openai" | "polar"
+            | "gitlab" | "stripe" | "paddle" => &[],
+            "supabase" => &["unknown-type"],
+            "pagerduty" => &["stale"],
+            "gitlab-token" | "telegram" | "postmark" => &["rotated", "tampered", "stale"],
+            "google-pubsub" => &["rotated", "unknown-type", "tampered"],
+            _ => &["rotated", "stale"],
         };
         assert_eq!(graded(&run, "not-applicable"), inapplicable, "{name}");
         assert_eq!(graded(&run, "pass").len() + inapplicable.len(), 9, "{name}");

@@ -7,6 +7,7 @@ mod check;
 mod dashboard;
 mod inbox;
 mod listen;
+mod providers;
 mod recover;
 mod secrets;
 mod send;

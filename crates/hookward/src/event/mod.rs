@@ -2,6 +2,7 @@ mod document;
 mod error;
 mod form;
 mod seek;
+pub(crate) mod strict;
 mod surrogates;
 mod variant;
 

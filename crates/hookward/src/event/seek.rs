@@ -18,7 +18,7 @@ pub(super) struct Seek<'a, S, T> {
 
 #[derive(Deserialize)]
 #[serde(transparent)]
-struct MapKey<'a>(#[serde(borrow)] Cow<'a, str>);
+pub(super) struct MapKey<'a>(#[serde(borrow)] pub(super) Cow<'a, str>);
 
 impl<'de, S: DeserializeSeed<'de, Value = T> + Copy, T> DeserializeSeed<'de> for Seek<'_, S, T> {
     type Value = ();

@@ -1,4 +1,5 @@
-//! Group commit: deliveries that arrive while a commit is under way share the next one.
+//! Group commit: requests that arrive while a commit is under way share the next one. A request's
+//! deliveries are never divided between commits.
 
 use std::{
     collections::VecDeque,
@@ -14,6 +15,7 @@ use super::{
 use crate::BoxError;
 
 const MAX_WAITING: usize = 4096;
+const MAX_WAITING_ROWS: usize = 100_000;
 const MAX_WAITING_BYTES: usize = 256 << 20;
 /// A body up to this size is taken even when large ones have filled the queue.
 const SMALL_BODY: usize = 64 << 10;
@@ -22,13 +24,20 @@ const MAX_BATCH_BYTES: usize = 8 << 20;
 
 type Committed = oneshot::Sender<Result<(), String>>;
 
-/// Returns once the delivery is durable, or was already there.
+struct Request {
+    rows: Vec<NewDelivery>,
+    bytes: usize,
+    committed: Committed,
+}
+
+/// Returns once all the rows are durable, or were already there.
 pub(super) async fn submit<S: InboxStore>(
     inbox: &Arc<Shared<S>>,
-    delivery: NewDelivery,
+    rows: Vec<NewDelivery>,
 ) -> Result<(), BoxError> {
     let (committed, result) = oneshot::channel();
-    if inbox.queue.push(delivery, committed)? {
+    let bytes = rows.iter().map(|row| row.record.body.len()).sum();
+    if inbox.queue.push(Request { rows, bytes, committed })? {
         // A task, so that the commit goes on for the others if this sender hangs up.
         tokio::spawn(Committer { inbox: inbox.clone(), is_drained: false }.run());
     }
@@ -40,7 +49,8 @@ pub(super) struct Queue(Mutex<Waiting>);
 
 #[derive(Default)]
 struct Waiting {
-    deliveries: VecDeque<(NewDelivery, Committed)>,
+    requests: VecDeque<Request>,
+    rows: usize,
     bytes: usize,
     has_committer: bool,
 }
@@ -51,38 +61,44 @@ impl Queue {
     }
 
     /// Returns whether the caller must start a committer.
-    fn push(&self, delivery: NewDelivery, committed: Committed) -> Result<bool, BoxError> {
-        let (mut waiting, size) = (self.lock(), delivery.record.body.len());
-        if waiting.deliveries.len() >= MAX_WAITING
-            || (waiting.bytes >= MAX_WAITING_BYTES && size > SMALL_BODY)
+    fn push(&self, request: Request) -> Result<bool, BoxError> {
+        let mut waiting = self.lock();
+        if waiting.requests.len() >= MAX_WAITING
+            || waiting.rows >= MAX_WAITING_ROWS
+            || (waiting.bytes >= MAX_WAITING_BYTES && request.bytes > SMALL_BODY)
         {
             return Err("its queue is full; the database is too slow for this load".into());
         }
-        waiting.bytes += size;
-        waiting.deliveries.push_back((delivery, committed));
+        waiting.bytes += request.bytes;
+        waiting.rows += request.rows.len();
+        waiting.requests.push_back(request);
         Ok(!std::mem::replace(&mut waiting.has_committer, true))
     }
 
-    /// The oldest delivery, and those after it that fit beside it: a small body does not wait for
-    /// a row of large ones. An empty batch means that the queue is drained: the committer exits,
-    /// and the next push starts a new one.
-    fn next_batch(&self) -> (Vec<NewDelivery>, Vec<Committed>) {
+    /// The oldest request, and those after it that fit beside it: a small body does not wait for
+    /// a row of large ones. Each waiter comes with the number of its rows. An empty batch means
+    /// that the queue is drained: the committer exits, and the next push starts a new one.
+    fn next_batch(&self) -> (Vec<NewDelivery>, Vec<(usize, Committed)>) {
         let mut waiting = self.lock();
-        let (mut batch, mut passed_over, mut room) = (Vec::new(), 0, MAX_BATCH_BYTES);
+        let (mut batch, mut waiters) = (Vec::new(), Vec::new());
+        let (mut passed_over, mut room) = (0, MAX_BATCH_BYTES);
         while batch.len() < MAX_BATCH
-            && let Some((delivery, _)) = waiting.deliveries.get(passed_over)
+            && let Some(size) = waiting.requests.get(passed_over).map(|request| request.bytes)
         {
-            let size = delivery.record.body.len();
-            if batch.is_empty() || size <= room {
+            if !batch.is_empty() && size > room {
+                passed_over += 1;
+            } else if let Some(Request { rows, committed, .. }) =
+                waiting.requests.remove(passed_over)
+            {
                 room -= if batch.is_empty() { 0 } else { size };
                 waiting.bytes -= size;
-                batch.extend(waiting.deliveries.remove(passed_over));
-            } else {
-                passed_over += 1;
+                waiting.rows -= rows.len();
+                waiters.push((rows.len(), committed));
+                batch.extend(rows);
             }
         }
         waiting.has_committer = !batch.is_empty();
-        batch.into_iter().unzip()
+        (batch, waiters)
     }
 }
 
@@ -100,11 +116,13 @@ impl<S: InboxStore> Committer<S> {
                 return;
             }
             let mut result = self.store(&deliveries).await;
-            // A batch that is refused is tried row by row, so that a bad row fails alone.
+            // A batch that is refused is tried request by request, so that a bad one fails alone.
             let mut is_split = matches!(result, Err(StoreError::Refused(_))) && waiters.len() > 1;
-            for (delivery, committed) in deliveries.chunks(1).zip(waiters) {
+            let mut rest = &deliveries[..];
+            for (count, committed) in waiters {
+                let rows = rest.split_off(..count).unwrap_or_default();
                 if is_split {
-                    result = self.store(delivery).await;
+                    result = self.store(rows).await;
                     is_split = !matches!(result, Err(StoreError::Unavailable(_)));
                 }
                 let _ = committed.send(result.as_ref().copied().map_err(ToString::to_string));

@@ -100,13 +100,21 @@ impl<S: InboxStore> Inbox<S> {
     /// Stores a delivery that you verified yourself. `Ok` means that it is durable, or was already
     /// there: answer 200. On an error answer 503.
     pub async fn enqueue(&self, delivery: &Delivery) -> Result<(), BoxError> {
-        self.reserve_for(delivery.provider())?;
-        let new = NewDelivery {
-            key: delivery.id().map(|id| Key::new(&self.shared.endpoint, delivery.tenant(), id)),
-            record: Record::new(delivery),
-            order: self.order.as_ref().and_then(|key| key.order_of(delivery)),
-        };
-        commit::submit(&self.shared, new).await
+        self.enqueue_all(std::slice::from_ref(delivery)).await
+    }
+
+    /// Like [`enqueue`](Self::enqueue), for the events of a batch: all are stored, or none.
+    pub async fn enqueue_all(&self, deliveries: &[Delivery]) -> Result<(), BoxError> {
+        let mut rows = Vec::with_capacity(deliveries.len());
+        for delivery in deliveries {
+            self.reserve_for(delivery.provider())?;
+            rows.push(NewDelivery {
+                key: delivery.id().map(|id| Key::new(&self.shared.endpoint, delivery.tenant(), id)),
+                record: Record::new(delivery),
+                order: self.order.as_ref().and_then(|key| key.order_of(delivery)),
+            });
+        }
+        if rows.is_empty() { Ok(()) } else { commit::submit(&self.shared, rows).await }
     }
 
     /// An inbox takes one provider, because two could use the same id for different events.

@@ -56,6 +56,7 @@ impl Record {
                 tenant,
                 secret_name,
                 type_paths: Vec::new(),
+                type_rule: None,
                 data_path,
                 event_time: None,
             }),

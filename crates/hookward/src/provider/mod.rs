@@ -1,6 +1,7 @@
 //! A sender's rules: how it signs, where its id and event type live, and its limits.
 //!
-//! The built-in providers are constructors of [`Provider`]. Describe any other the same way:
+//! The built-in providers are constructors of [`Provider`]. Describe any other the same way, or
+//! deserialize it from a file:
 //!
 //! ```
 //! use hookward::provider::{Field, Provider, TimeFormat};
@@ -19,37 +20,44 @@
 //! ```
 
 mod built_in;
-mod field;
+mod check;
+mod description;
+mod families;
+mod file;
+mod handshake;
+mod named;
 mod secret_forms;
-mod time;
 
 use std::{fmt, sync::Arc, time::Duration};
 
-pub use field::Field;
-#[cfg(feature = "testing")]
-pub(crate) use field::Place;
-pub use time::TimeFormat;
+pub use description::Description;
+pub(crate) use families::HeaderNames;
+pub(crate) use handshake::Handshakes;
+pub use handshake::{Handshake, Unverified};
+pub use named::Settings;
 
-use crate::{ConfigError, Delivery, scheme::Scheme, secret::SecretForm};
-
-const CREDENTIAL_HEADERS: [&str; 8] = [
-    "authorization",
-    "proxy-authorization",
-    "cookie",
-    "x-api-key",
-    "x-auth-token",
-    "x-gitlab-token",
-    "x-telegram-bot-api-secret-token",
-    "x-webhook-secret",
-];
+use crate::{
+    Delivery,
+    delivery::TypeRule,
+    scheme::{Protection, Scheme, SignaturePlace},
+};
+pub use crate::{
+    field::Field,
+    secret::{Alphabet, SecretForm},
+    time::TimeFormat,
+};
 
 /// A sender's rules. Start from a built-in one, or describe your own with [`new`](Self::new).
 #[derive(Clone)]
 #[must_use]
 pub struct Provider {
     pub(crate) name: String,
-    pub(crate) signature_header: String,
+    pub(crate) signature: SignaturePlace,
+    pub(crate) signature_separator: Option<String>,
     pub(crate) scheme: Arc<dyn Scheme>,
+    /// The scheme again, if its keys can be fetched.
+    #[cfg(feature = "fetched-keys")]
+    pub(crate) vendor: Option<crate::scheme::vendor::Rsa>,
     /// `None` where it is unknown, or the user chooses the secret.
     pub(crate) secret_form: Option<SecretForm>,
     pub(crate) timestamp: Option<Field>,
@@ -57,67 +65,60 @@ pub struct Provider {
     tolerance: Option<Duration>,
     /// The sender is not known to sign its retries anew, so one may be as old as the retry window.
     pub(crate) retries_keep_time: bool,
-    pub(crate) id: Option<Field>,
-    /// A header that is joined to the id, because distinct deliveries share the id alone.
-    pub(crate) id_scope: Option<Field>,
-    /// Some kinds of delivery have no id, so its absence is no sign of a mistake.
+    pub(crate) id: Vec<Field>,
+    id_scope: Vec<Field>,
     id_is_optional: bool,
     pub(crate) event_type: Vec<Field>,
+    pub(crate) type_rule: Option<TypeRule>,
+    pub(crate) batch: Option<String>,
     pub(crate) event_time: Option<(Field, TimeFormat)>,
     pub(crate) data_path: String,
-    pub(crate) kept_headers: Vec<String>,
-    pub(crate) header_alias: Option<(String, String)>,
+    kept_headers: Vec<String>,
+    header_alias: Option<(String, String)>,
     pub(crate) body_limit: usize,
     pub(crate) retry_window: Duration,
     deadline: Duration,
-    pub(crate) drops_on_4xx: bool,
-    pub(crate) needs_200: bool,
-    pub(crate) handshake: fn(&Delivery) -> Option<Handshake>,
-    /// Where the body repeats the id header, so that a test request can be true to life.
-    #[cfg_attr(not(feature = "testing"), expect(dead_code))]
-    pub(crate) id_echo: Option<&'static str>,
-    /// What joins the timestamp and the signature where they share a header.
-    #[cfg_attr(not(feature = "testing"), expect(dead_code))]
-    pub(crate) entry_separator: &'static str,
-}
-
-/// The answer to a provider's check of your endpoint.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Handshake {
-    /// The HTTP status.
-    pub status: u16,
-    /// The `Content-Type`.
-    pub content_type: &'static str,
-    /// The body.
-    pub body: String,
-}
-
-/// The header fields of a provider, under one of its naming families.
-pub(crate) struct HeaderNames {
-    pub(crate) signature: String,
-    pub(crate) timestamp: Option<Field>,
-    pub(crate) id: Option<Field>,
-    pub(crate) event_type: Vec<Field>,
-    /// The name to keep each header under, and the name it is sent as.
-    pub(crate) kept: Vec<(String, String)>,
+    pub(crate) final_statuses: Vec<u16>,
+    pub(crate) success_status: Option<u16>,
+    pub(crate) empty_reply: bool,
+    pub(crate) handshakes: Handshakes,
+    /// A wrong argument of a constructor, which is reported when a receiver is built.
+    defect: Option<String>,
 }
 
 impl Provider {
     /// A provider that signs with `scheme` and sends the result in `signature_header`.
+    ///
+    /// A name that ends in `{n}` stands for numbered headers, of which any one may match.
     pub fn new(name: &str, signature_header: &str, scheme: impl Scheme) -> Self {
+        Self::with_place(name, SignaturePlace::header(signature_header), Arc::new(scheme))
+    }
+
+    /// A provider that signs some fields of a JSON body, and puts the result at a dotted path in it.
+    /// In a [`batch`](Self::batch), the paths are each event's, and every event must verify.
+    pub fn signed_in_body(name: &str, signature_path: &str, scheme: impl Scheme) -> Self {
+        Self::with_place(name, SignaturePlace::Body(signature_path.to_owned()), Arc::new(scheme))
+    }
+
+    fn with_place(name: &str, signature: SignaturePlace, scheme: Arc<dyn Scheme>) -> Self {
         Self {
             name: name.to_owned(),
-            signature_header: signature_header.to_ascii_lowercase(),
-            scheme: Arc::new(scheme),
+            signature,
+            signature_separator: None,
+            scheme,
+            #[cfg(feature = "fetched-keys")]
+            vendor: None,
             secret_form: None,
             timestamp: None,
             time_format: TimeFormat::Seconds,
             tolerance: None,
             retries_keep_time: false,
-            id: None,
-            id_scope: None,
+            id: Vec::new(),
+            id_scope: Vec::new(),
             id_is_optional: false,
             event_type: Vec::new(),
+            type_rule: None,
+            batch: None,
             event_time: None,
             data_path: String::new(),
             kept_headers: Vec::new(),
@@ -125,11 +126,11 @@ impl Provider {
             body_limit: 2 << 20,
             retry_window: Duration::from_hours(24),
             deadline: Duration::from_secs(10),
-            drops_on_4xx: false,
-            needs_200: false,
-            handshake: |_| None,
-            id_echo: None,
-            entry_separator: ",",
+            final_statuses: Vec::new(),
+            success_status: None,
+            empty_reply: false,
+            handshakes: Handshakes::default(),
+            defect: None,
         }
     }
 
@@ -154,25 +155,69 @@ impl Provider {
     /// Zero demands the current second; it does not turn the check off.
     /// The provider must have a [`timestamp`](Self::timestamp) to check.
     ///
-    /// Unless the sender signs each retry anew, this must cover its retries. Linear, Paddle and
-    /// Slack allow for that by default, and a tolerance that you set replaces their allowance.
+    /// Unless the sender signs each retry anew, this must cover its retries. It replaces the
+    /// allowance of an earlier [`retries_keep_time`](Self::retries_keep_time).
     pub fn tolerance(mut self, tolerance: Duration) -> Self {
         self.retries_keep_time = false;
         self.tolerance = Some(tolerance);
         self
     }
 
+    /// The sender is not known to sign each retry anew, so a timestamp may also be as old as its
+    /// [`retry_window`](Self::retry_window).
+    pub fn retries_keep_time(mut self) -> Self {
+        self.retries_keep_time = true;
+        self
+    }
+
     /// Where the id is. It must be the same on each retry, and differ between events.
     /// A receiver handles a delivery that lacks it, and logs and counts the lack.
-    pub fn id(mut self, field: Field) -> Self {
-        (self.id_scope, self.id_is_optional) = (None, false);
-        self.id = Some(field);
+    pub fn id(self, field: Field) -> Self {
+        self.id_from([field])
+    }
+
+    /// Makes the id of several fields, joined by `:`. A delivery that lacks any of them has no id.
+    ///
+    /// If two distinct events could share them all, the second would be lost: give no id instead.
+    pub fn id_from(mut self, fields: impl IntoIterator<Item = Field>) -> Self {
+        (self.id_scope, self.id_is_optional) = (Vec::new(), false);
+        self.id = fields.into_iter().collect();
+        self
+    }
+
+    /// Adds fields to the id that a delivery may lack. Call it after [`id`](Self::id).
+    pub fn id_scope(mut self, fields: impl IntoIterator<Item = Field>) -> Self {
+        self.id_scope = fields.into_iter().collect();
+        self
+    }
+
+    /// Some kinds of delivery have no id, so its absence is not logged. Call it after [`id`](Self::id).
+    pub fn id_is_optional(mut self) -> Self {
+        self.id_is_optional = true;
+        self
+    }
+
+    /// One request holds up to 10,000 events, and each becomes a delivery. In the path, `*` stands
+    /// for the items of an array: `*` if the body is one, or `events.*`.
+    ///
+    /// The paths of the id, type, event time and data are then each event's own. An event with no
+    /// type takes the request's. A body with no such array is one event.
+    pub fn batch(mut self, path: &str) -> Self {
+        self.batch = Some(path.to_owned());
         self
     }
 
     /// Where the event type is. The first field that is present wins, headers before the body.
     pub fn event_type(mut self, fields: impl IntoIterator<Item = Field>) -> Self {
         self.event_type = fields.into_iter().collect();
+        self.type_rule = None;
+        self
+    }
+
+    /// Works out the type where no single field holds it. If it gives `None`, the body fields of an
+    /// earlier [`event_type`](Self::event_type) are read. It must not ask the delivery for its type.
+    pub fn event_type_with(mut self, rule: fn(&Delivery) -> Option<String>) -> Self {
+        self.type_rule = Some(rule);
         self
     }
 
@@ -225,27 +270,61 @@ impl Provider {
         self
     }
 
-    /// The sender gives up on any 4xx but 429, so a handler's 4xx is sent as 500.
-    pub fn drops_on_4xx(mut self) -> Self {
-        self.drops_on_4xx = true;
+    /// The sender does not retry after these statuses, so a handler's are sent as 500.
+    pub fn gives_up_on(mut self, statuses: impl IntoIterator<Item = u16>) -> Self {
+        self.final_statuses.extend(statuses);
+        self
+    }
+
+    /// The sender [gives up](Self::gives_up_on) on any 4xx but 429.
+    pub fn drops_on_4xx(self) -> Self {
+        self.gives_up_on((400..500).filter(|status| *status != 429))
+    }
+
+    /// The sender needs this 2xx, so every success is sent with it. A 204 is sent with no body.
+    pub fn success_status(mut self, status: u16) -> Self {
+        self.success_status = Some(status);
         self
     }
 
     /// The sender counts only 200 as success, so a handler's other 2xx is sent as 200.
-    pub fn needs_200(mut self) -> Self {
-        self.needs_200 = true;
+    pub fn needs_200(self) -> Self {
+        self.success_status(200)
+    }
+
+    /// The sender wants no body in a success, so a handler's is left out.
+    pub fn empty_reply(mut self) -> Self {
+        self.empty_reply = true;
         self
     }
 
-    /// Answers the sender's checks of the endpoint. Those reach neither a handler nor a store.
-    pub fn handshake(mut self, answer: fn(&Delivery) -> Option<Handshake>) -> Self {
-        self.handshake = answer;
+    /// The sender lists several signatures during a rotation, joined by this. Test requests follow
+    /// it; a receiver takes spaces, commas and semicolons alike.
+    pub fn signature_separator(mut self, separator: &str) -> Self {
+        self.signature_separator = Some(separator.to_owned());
         self
     }
 
-    fn secret_form(mut self, form: SecretForm) -> Self {
+    /// The form of the secrets that the sender issues.
+    pub fn secret_form(mut self, form: SecretForm) -> Self {
         self.secret_form = Some(form);
         self
+    }
+
+    pub(crate) fn fetches_keys(&self) -> bool {
+        #[cfg(feature = "fetched-keys")]
+        return self.vendor.is_some();
+        #[cfg(not(feature = "fetched-keys"))]
+        false
+    }
+
+    /// The body fields that are read before verification.
+    pub(crate) fn signed_paths(&self) -> Vec<String> {
+        let Protection::Fields(mut paths) = self.scheme.coverage().protects else {
+            return Vec::new();
+        };
+        paths.extend(self.signature.body_path().map(str::to_owned));
+        paths
     }
 
     pub(crate) fn allowed_skew(&self) -> Duration {
@@ -261,59 +340,7 @@ impl Provider {
     /// Where the id is, if every delivery should have one.
     #[cfg_attr(not(feature = "receiver"), expect(dead_code))]
     pub(crate) fn expected_id(&self) -> Option<&Field> {
-        self.id.as_ref().filter(|_| !self.id_is_optional)
-    }
-
-    pub(crate) fn check(&self) -> Result<(), ConfigError> {
-        let refuse =
-            |why: &str| Err(ConfigError::Setting(format!("provider {}: {why}", self.name)));
-        if let Err(why) = self.scheme.check(self) {
-            return refuse(&why);
-        }
-        if self.tolerance.is_some()
-            && (self.timestamp.is_none() || self.time_format == TimeFormat::Unchecked)
-        {
-            return refuse("a tolerance is set, but there is no timestamp to check it against");
-        }
-        match self.kept_credential() {
-            Some(name) => refuse(&format!("{name} holds credentials, which are never kept")),
-            None => Ok(()),
-        }
-    }
-
-    /// A header that would reach logs or the inbox, and that lets its reader pass as the sender.
-    fn kept_credential(&self) -> Option<String> {
-        let families = self.header_families();
-        let is_signature = |name: &str| families.iter().any(|names| names.signature == name);
-        let found = families.iter().find_map(|names| {
-            let fields = names.timestamp.iter().chain(&names.id).chain(&names.event_type);
-            // An entry beside the signature, such as Stripe's `t=`, gives nothing away.
-            let read =
-                fields.filter_map(|field| Some((field.header_name()?, field.is_whole_header())));
-            let kept = names.kept.iter().map(|(_, sent_as)| (&**sent_as, true));
-            read.chain(kept).find(|&(name, is_whole)| {
-                CREDENTIAL_HEADERS.contains(&name) || (is_whole && is_signature(name))
-            })
-        });
-        found.map(|(name, _)| name.to_owned())
-    }
-
-    pub(crate) fn header_families(&self) -> Vec<HeaderNames> {
-        let family = |(prefix, alias): (&str, &str)| {
-            let rename = |name: &str| {
-                name.strip_prefix(prefix).map_or(name.to_owned(), |rest| format!("{alias}{rest}"))
-            };
-            let renamed = |field: &Field| field.with_header_name(rename(field.header_name()?));
-            HeaderNames {
-                signature: rename(&self.signature_header),
-                timestamp: self.timestamp.as_ref().and_then(renamed),
-                id: self.id.as_ref().and_then(renamed),
-                event_type: self.event_type.iter().filter_map(renamed).collect(),
-                kept: self.kept_headers.iter().map(|name| (name.clone(), rename(name))).collect(),
-            }
-        };
-        let alias = self.header_alias.as_ref().map(|(prefix, alias)| (&**prefix, &**alias));
-        [("", "")].into_iter().chain(alias).map(family).collect()
+        self.id.first().filter(|_| !self.id_is_optional)
     }
 }
 

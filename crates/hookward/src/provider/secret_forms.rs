@@ -1,67 +1,61 @@
-//! The built-in providers' secrets. GitHub's is the user's own choice, and Davi's form is unpublished.
+//! The built-in providers' secrets. A provider has none here if the user chooses its secret, or
+//! if its form is unpublished.
 
 use crate::secret::{Alphabet, Prefix, SecretForm};
 
 /// The scheme decodes it, and checks the key's length.
-pub(super) const STANDARD: SecretForm = SecretForm {
-    prefix: Prefix::Optional("whsec_"),
-    alphabet: Alphabet::Base64,
-    length: 0..=usize::MAX,
-    description: "base64",
-};
+pub(super) fn standard() -> SecretForm {
+    SecretForm::new(Alphabet::Base64, 0..=usize::MAX)
+        .labelled(Prefix::Optional, "whsec_")
+        .described("base64")
+}
 
 /// OpenAI's SDK and Polar also take a secret of any other text.
-pub(super) const STANDARD_OR_TEXT: SecretForm =
-    SecretForm { prefix: Prefix::IfIssued("whsec_"), ..STANDARD };
+pub(super) fn standard_or_text() -> SecretForm {
+    standard().labelled(Prefix::IfIssued, "whsec_")
+}
 
-pub(super) const STRIPE: SecretForm = SecretForm {
-    prefix: Prefix::Required("whsec_"),
-    alphabet: Alphabet::Base64,
-    length: 16..=usize::MAX,
-    description: "`whsec_` and then 16 or more letters and digits",
-};
+pub(super) fn stripe() -> SecretForm {
+    SecretForm::new(Alphabet::Base64, 16..=usize::MAX)
+        .prefix("whsec_")
+        .described("`whsec_` and then 16 or more letters and digits")
+}
 
-pub(super) const SHOPIFY: SecretForm = SecretForm {
-    prefix: Prefix::Optional("shpss_"),
-    alphabet: Alphabet::Hex,
-    length: 32..=usize::MAX,
-    description: "32 or more hex digits, with or without `shpss_`",
-};
+pub(super) fn shopify() -> SecretForm {
+    SecretForm::new(Alphabet::Hex, 32..=usize::MAX)
+        .labelled(Prefix::Optional, "shpss_")
+        .described("32 or more hex digits, with or without `shpss_`")
+}
 
-pub(super) const SLACK: SecretForm = SecretForm {
-    prefix: Prefix::None,
-    alphabet: Alphabet::Alphanumeric,
-    length: 32..=32,
-    description: "a signing secret, which has 32 letters and digits",
-};
+pub(super) fn slack() -> SecretForm {
+    SecretForm::new(Alphabet::Alphanumeric, 32..=32)
+        .described("a signing secret, which has 32 letters and digits")
+}
 
-pub(super) const PADDLE: SecretForm = SecretForm {
-    prefix: Prefix::Required("pdl_ntfset_"),
-    alphabet: Alphabet::Base64,
-    length: 32..=usize::MAX,
-    description: "`pdl_ntfset_` and then 32 or more letters and digits",
-};
+pub(super) fn paddle() -> SecretForm {
+    SecretForm::new(Alphabet::Base64, 32..=usize::MAX)
+        .prefix("pdl_ntfset_")
+        .described("`pdl_ntfset_` and then 32 or more letters and digits")
+}
 
-pub(super) const LINEAR: SecretForm = SecretForm {
-    prefix: Prefix::IfIssued("lin_wh_"),
-    alphabet: Alphabet::Base64,
-    length: 16..=usize::MAX,
-    description: "`lin_wh_` and then 16 or more letters and digits",
-};
+pub(super) fn linear() -> SecretForm {
+    SecretForm::new(Alphabet::Base64, 16..=usize::MAX)
+        .labelled(Prefix::IfIssued, "lin_wh_")
+        .described("`lin_wh_` and then 16 or more letters and digits")
+}
 
 #[cfg(feature = "sha1")]
-pub(super) const TWILIO: SecretForm = SecretForm {
-    prefix: Prefix::None,
-    alphabet: Alphabet::Hex,
-    length: 32..=32,
-    description: "an auth token, which has 32 hex digits",
-};
+pub(super) fn twilio() -> SecretForm {
+    SecretForm::new(Alphabet::Hex, 32..=32).described("an auth token, which has 32 hex digits")
+}
 
-/// The scheme tells a public key from a private one.
-#[cfg(feature = "ed25519")]
-pub(super) const DISCORD: SecretForm = SecretForm {
-    prefix: Prefix::None,
-    alphabet: Alphabet::Hex,
-    length: 0..=usize::MAX,
-    description: "hexadecimal",
-};
+/// The scheme decodes it, and checks the key.
+pub(super) fn hex() -> SecretForm {
+    SecretForm::new(Alphabet::Hex, 0..=usize::MAX).described("hexadecimal")
+}
+
+/// The bot's own token has a colon, and so is refused.
+pub(super) fn telegram() -> SecretForm {
+    SecretForm::new(Alphabet::Base64, 1..=256)
+        .described("a secret_token, which has up to 256 letters, digits, `_` or `-`")
+}

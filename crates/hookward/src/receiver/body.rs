@@ -9,13 +9,10 @@ use bytes::Bytes;
 use tokio::time::Instant;
 
 use super::{
-    budget::Charge,
+    budget::{Charge, SMALL_BODY},
     outcome::{Failure, Outcome},
 };
 use crate::{BoxError, Head, guard::guarded};
-
-/// What ordinary deliveries stay under.
-const SMALL_BODY: usize = 64 << 10;
 
 /// Senders also put charsets and the like in `Content-Encoding`. Those leave the bytes as they
 /// were signed, so any name that is not here is left to the signature.

@@ -2,6 +2,8 @@
 
 use std::{
     collections::BTreeMap,
+    future::poll_fn,
+    pin::pin,
     sync::{Mutex, MutexGuard, PoisonError},
     task::Waker,
     time::Duration,
@@ -12,6 +14,8 @@ use tokio::time::Instant;
 use super::outcome::{Failure, Outcome};
 use crate::Head;
 
+/// What ordinary deliveries stay under.
+pub(super) const SMALL_BODY: usize = 64 << 10;
 /// By default there is room for this many bodies of the provider's largest size.
 const DEFAULT_BODIES: usize = 10;
 const MIN_DEFAULT_LIMIT: usize = 96 << 20;
@@ -109,6 +113,23 @@ impl Charge<'_> {
         ledger.total += bytes;
         ledger.waiting.insert(ticket, Entry { bytes, waker: waker.clone(), body: Vec::new() });
         Ok(())
+    }
+
+    /// Awaits a lookup or a fetch, counting the request and `body_bytes` as waiting meanwhile.
+    pub(super) async fn during<T>(
+        &mut self,
+        body_bytes: usize,
+        work: impl Future<Output = Result<T, Failure>>,
+    ) -> Result<T, Failure> {
+        let mut work = pin!(work);
+        poll_fn(|cx| {
+            let poll = work.as_mut().poll(cx);
+            if poll.is_pending() {
+                self.wait(body_bytes, body_bytes <= SMALL_BODY, cx.waker())?;
+            }
+            poll
+        })
+        .await
     }
 
     /// Leaves the body with the ledger after [`wait`](Self::wait), so that displacing the request

@@ -5,13 +5,13 @@ use std::{
 };
 
 use super::{
-    Receiver, Secrets, Shared, Tenant, body::Bodies, budget::Budget, outcome::Reporter,
+    Receiver, Secrets, Shared, Tenant, body::Bodies, budget::Budget, report::Reporter,
     running::Running, tenant::Lookup, wanted::WantedTypes,
 };
 use crate::{
     BoxError, ConfigError, Head, Provider, Secret,
     dedupe::{AnyStore, DedupeStore, MemoryStore},
-    verifier::{Clock, Rules},
+    verifier::{Clock, Keys, Rules},
 };
 
 const DEFAULT_REMEMBERED_IDS: u64 = 100_000;
@@ -25,6 +25,8 @@ pub struct ReceiverBuilder {
     provider: Provider,
     secrets: Vec<Secret>,
     lookup: Option<Lookup>,
+    #[cfg(feature = "fetched-keys")]
+    fetcher: Option<Box<dyn crate::fetch::AnyFetcher>>,
     store: Option<(Box<dyn AnyStore>, String)>,
     clock: Clock,
     handler_timeout: Duration,
@@ -46,6 +48,8 @@ impl ReceiverBuilder {
             provider,
             secrets: Vec::new(),
             lookup: None,
+            #[cfg(feature = "fetched-keys")]
+            fetcher: None,
             store: None,
             clock: Box::new(SystemTime::now),
             handler_timeout: Duration::from_secs(60),
@@ -96,6 +100,14 @@ impl ReceiverBuilder {
         self
     }
 
+    /// Fetches the vendor's keys through `fetcher`, in place of an
+    /// [`HttpsFetcher`](crate::fetch::HttpsFetcher). It is used only if no secret is given.
+    #[cfg(feature = "fetched-keys")]
+    pub fn key_fetcher(mut self, fetcher: impl crate::fetch::KeyFetcher) -> Self {
+        self.fetcher = Some(Box::new(fetcher));
+        self
+    }
+
     /// While this is on, a signature that matches no secret gets 503 in place of 401, so that
     /// its sender tries again. It still reaches no handler.
     ///
@@ -110,7 +122,7 @@ impl ReceiverBuilder {
     /// letter case is ignored.
     ///
     /// Other events get 200 and are counted as `ignored`; they are not handled, stored or
-    /// remembered. An event whose type cannot be read is kept.
+    /// remembered. An event whose type cannot be read is kept. In a batch, each event is judged alone.
     pub fn only(mut self, event_types: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         self.wanted.add(event_types);
         self
@@ -131,7 +143,8 @@ impl ReceiverBuilder {
         self
     }
 
-    /// When a handler is cancelled and the sender gets 503. The default is 60 s.
+    /// When a handler is cancelled and the sender gets 503. The default is 60 s. A batch starts no
+    /// further event after this long.
     pub fn handler_timeout(mut self, timeout: Duration) -> Self {
         self.handler_timeout = timeout;
         self
@@ -191,7 +204,19 @@ impl ReceiverBuilder {
         let mut rules = Rules::new(self.provider)?;
         rules.clock = self.clock;
         let secrets = match self.lookup {
-            None => Secrets::Fixed(rules.keys(self.secrets)?),
+            #[cfg(feature = "fetched-keys")]
+            None if self.secrets.is_empty()
+                && let Some(vendor) = &rules.provider.vendor =>
+            {
+                Secrets::Fetched(crate::fetch::KeyCache::new(vendor.clone(), self.fetcher)?)
+            }
+            None => {
+                #[cfg(feature = "metrics")]
+                for (index, secret) in self.secrets.iter().enumerate() {
+                    crate::telemetry::metric!(counter, "hookward_secret_matches_total", "provider" => rules.provider.name(), "secret" => secret.name_at(index); increment(0));
+                }
+                Secrets::Fixed(Keys::new(&rules.provider, self.secrets)?)
+            }
             Some(lookup) if self.secrets.is_empty() => Secrets::Lookup(lookup),
             Some(_) => return refuse("give secrets or a secret lookup, not both"),
         };
@@ -202,7 +227,7 @@ impl ReceiverBuilder {
             )
         });
         Ok(Receiver(Arc::new(Shared {
-            reporter: Reporter::new(rules.provider.name()),
+            reporter: Reporter::new(&rules.provider),
             bodies: Bodies { limit: body_limit, timeout: self.body_timeout },
             budget: Budget::new(self.buffer_limit, body_limit),
             running: Running::new(self.max_handlers),

@@ -1,8 +1,11 @@
 mod body;
 mod budget;
 mod builder;
+mod claim;
 mod handle;
 mod outcome;
+mod reply;
+mod report;
 mod running;
 mod tenant;
 mod verify;
@@ -11,9 +14,10 @@ mod wanted;
 use std::{fmt, sync::Arc, time::Duration};
 
 pub use builder::ReceiverBuilder;
-pub use handle::Claimed;
+pub use handle::Verified;
+pub use outcome::Outcome;
+pub use reply::{Reply, Response};
 pub use tenant::Tenant;
-pub use verify::Verified;
 
 use crate::{
     BoxError, Provider,
@@ -47,12 +51,14 @@ struct Shared {
     bodies: body::Bodies,
     budget: budget::Budget,
     running: running::Running,
-    reporter: outcome::Reporter,
+    reporter: report::Reporter,
 }
 
 enum Secrets {
     Fixed(Keys),
     Lookup(tenant::Lookup),
+    #[cfg(feature = "fetched-keys")]
+    Fetched(crate::fetch::KeyCache),
 }
 
 impl Receiver {
@@ -79,8 +85,8 @@ impl Receiver {
         self.0.running.close().await;
     }
 
-    #[cfg(feature = "inbox")]
-    pub(crate) fn provider(&self) -> &Provider {
+    /// The provider that it was built for.
+    pub fn provider(&self) -> &Provider {
         &self.0.rules.provider
     }
 

@@ -1,7 +1,4 @@
-use std::{
-    future::poll_fn,
-    pin::{Pin, pin},
-};
+use std::pin::Pin;
 
 use tracing::Span;
 
@@ -69,15 +66,8 @@ pub(super) async fn find_keys(
         Outcome::LookupFailed.because(format!("the secret lookup failed: {cause}"))
     };
     // Called inside the guard, so that a panic before its first await is caught too.
-    let mut finding = pin!(call_within(shared.store_timeout, async { lookup(head).await }));
-    let found = poll_fn(|cx| {
-        let poll = finding.as_mut().poll(cx).map_err(unavailable);
-        if poll.is_pending() {
-            charge.wait(0, true, cx.waker())?;
-        }
-        poll
-    })
-    .await?;
+    let finding = call_within(shared.store_timeout, async { lookup(head).await });
+    let found = charge.during(0, async { finding.await.map_err(unavailable) }).await?;
     let Tenant { name, secrets, rotating } = found.ok_or_else(|| {
         Outcome::UnknownTenant.because(
             "the secret lookup knows no such tenant; check the URL that the provider calls",

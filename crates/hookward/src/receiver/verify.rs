@@ -1,26 +1,26 @@
-use std::{
-    fmt,
-    task::{Context, Poll},
-};
+//! From a request to the events that it is proved to hold.
+
+use std::task::{Context, Poll};
 
 use bytes::Bytes;
 use tracing::Span;
 
 use super::{
-    Receiver, Secrets, Shared,
+    Receiver, Reply, Secrets, Shared, Verified,
+    body::Bodies,
     outcome::{Failure, Outcome},
-    running::Slot,
     tenant::{TenantKeys, find_keys},
 };
-use crate::{BoxError, Delivery, Head, VerifyError, adapter::Reply};
+use crate::{
+    BoxError, Delivery, Head, VerifyError,
+    provider::{Handshake, Handshakes},
+    verifier::Screened,
+};
 
-/// An authentic delivery that has a place among the receiver's running handlers.
-#[must_use]
-pub struct Verified<'a> {
-    pub(super) receiver: &'a Receiver,
-    pub(super) delivery: Delivery,
-    pub(super) span: Span,
-    pub(super) slot: Slot<'a>,
+/// What a request that is not refused turns out to be.
+enum Content {
+    Events(Vec<Delivery>),
+    Handshake(Handshake),
 }
 
 impl<'a> Verified<'a> {
@@ -32,69 +32,125 @@ impl<'a> Verified<'a> {
         next_chunk: impl FnMut(&mut Context<'_>) -> Poll<Option<Result<Bytes, BoxError>>>,
     ) -> Result<Self, Reply> {
         let shared = &*receiver.0;
-        let Shared { rules, bodies, reporter, .. } = shared;
+        let Shared { rules, reporter, .. } = shared;
         let span = reporter.span();
         let mut tenant = None;
-        let verifying = async {
-            let screened = rules.screen(&head)?;
-            let declared = bodies.screen(&head)?;
-            let mut charge = shared.budget.charge(&head);
-            let keys = match &shared.secrets {
-                Secrets::Fixed(keys) => keys,
-                Secrets::Lookup(lookup) => {
-                    let finding = Box::pin(find_keys(lookup, shared, &span, &head, &mut charge));
-                    &tenant.insert(finding.await?).keys
-                }
-            };
-            let body = bodies.read(declared, &mut charge, next_chunk).await?;
-            let verdict = rules.verify(keys, &head, &screened, body);
-            verdict.map_err(|error| refusal(error, shared, tenant.as_deref()))
+        let content = match rules.screen(&head) {
+            Ok(screened) => shared.verify(&head, screened, &span, &mut tenant, next_chunk).await,
+            Err(error) => {
+                let handshake = Box::pin(shared.unsigned_handshake(&head, next_chunk)).await;
+                handshake.map(Content::Handshake).ok_or_else(|| error.into())
+            }
         };
-        let delivery = verifying.await.map_err(|failure| {
-            let failure = match &tenant {
-                Some(tenant) => failure.for_tenant(tenant.name.as_deref()),
-                None => failure,
-            };
-            reporter.failed(&span, None, failure)
-        })?;
-        reporter.verified(&span, &delivery);
+        let mut deliveries = match content {
+            Ok(Content::Events(deliveries)) => deliveries,
+            Ok(Content::Handshake(handshake)) => {
+                reporter.succeeded(&span, Outcome::Handshake);
+                return Err(handshake.into());
+            }
+            Err(failure) => {
+                let failure = match &tenant {
+                    Some(tenant) => failure.for_tenant(tenant.name.as_deref()),
+                    None => failure,
+                };
+                return Err(reporter.failed(&span, None, failure));
+            }
+        };
 
-        if let Some(handshake) = (rules.provider.handshake)(&delivery) {
-            reporter.succeeded(&span, Outcome::Handshake);
-            return Err(handshake.into());
-        }
-        if !shared.wanted.includes(&delivery) {
-            return Err(reporter.succeeded(&span, Outcome::Ignored));
-        }
-        if let (None, Some(field)) = (delivery.id(), rules.provider.expected_id()) {
-            reporter.missing_id(&span, &delivery, field);
-        }
+        let mut ignored = None;
+        deliveries.retain(|delivery| {
+            let is_wanted = shared.wanted.includes(delivery);
+            if !is_wanted {
+                ignored = Some(reporter.succeeded(&span, Outcome::Ignored));
+            } else if let (None, Some(field)) = (delivery.id(), rules.provider.expected_id()) {
+                reporter.missing_id(&span, delivery, field);
+            }
+            is_wanted
+        });
+        let Some(first) = deliveries.first() else {
+            return Err(ignored.unwrap_or_else(|| reporter.succeeded(&span, Outcome::Ignored)));
+        };
         let slot = shared
             .running
             .enter()
-            .map_err(|failure| reporter.failed(&span, Some(&delivery), failure))?;
-        Ok(Self { receiver, delivery, span, slot })
+            .map_err(|failure| reporter.failed(&span, Some(first), failure))?;
+        Ok(Self { receiver, deliveries, span, slot })
     }
+}
 
-    /// Commits the delivery to an inbox, whose unique key drops repeats.
-    #[cfg(feature = "inbox")]
-    pub async fn store<S: crate::inbox::InboxStore>(self, inbox: &crate::inbox::Inbox<S>) -> Reply {
-        let storing = inbox.enqueue(&self.delivery);
-        match crate::guard::call_within(self.receiver.0.store_timeout, storing).await {
-            Ok(()) => self.succeeded(Outcome::Stored),
-            Err(error) => self.failed(
-                Outcome::StoreFailed
-                    .because(format!("the inbox could not store the delivery: {error}")),
-            ),
+impl Shared {
+    async fn verify(
+        &self,
+        head: &Head<'_>,
+        screened: Screened<'_>,
+        span: &Span,
+        tenant: &mut Option<Box<TenantKeys>>,
+        next_chunk: impl FnMut(&mut Context<'_>) -> Poll<Option<Result<Bytes, BoxError>>>,
+    ) -> Result<Content, Failure> {
+        let Self { rules, bodies, reporter, .. } = self;
+        let declared = bodies.screen(head)?;
+        let mut charge = self.budget.charge(head);
+        if let Secrets::Lookup(lookup) = &self.secrets {
+            *tenant = Some(Box::pin(find_keys(lookup, self, span, head, &mut charge)).await?);
         }
+        let body = bodies.read(declared, &mut charge, next_chunk).await?;
+        #[cfg(feature = "fetched-keys")]
+        let fetched;
+        let keys = match (&self.secrets, &*tenant) {
+            (Secrets::Fixed(keys), _) => keys,
+            #[cfg(feature = "fetched-keys")]
+            (Secrets::Fetched(cache), _) => {
+                let finding = async {
+                    Ok(cache.keys_for(rules, head, &screened, &body, self.store_timeout).await?)
+                };
+                fetched = Box::pin(charge.during(body.len(), finding)).await?;
+                &*fetched
+            }
+            (Secrets::Lookup(_), tenant) => &tenant.as_ref().ok_or(VerifyError::Mismatch)?.keys,
+        };
+        drop(charge);
+
+        let handshakes = &rules.provider.handshakes;
+        let unverified = handshakes.unsigned_for(head).map(|_| body.clone());
+        let (request, key) = match rules.verify(keys, head, &screened, body) {
+            Ok(verified) => verified,
+            Err(error) => {
+                let handshake = unverified.and_then(|body| handshakes.answer_unsigned(head, &body));
+                let refusal = || refusal(error, self, tenant.as_deref());
+                return handshake.map(Content::Handshake).ok_or_else(refusal);
+            }
+        };
+        reporter.verified(&request);
+        if let Some(handshake) = handshakes.signed.as_ref().and_then(|answer| answer(&request, key))
+        {
+            reporter.identify(span, &request);
+            return Ok(Content::Handshake(handshake));
+        }
+        #[cfg(feature = "fetched-keys")]
+        if let Secrets::Fetched(cache) = &self.secrets
+            && Box::pin(cache.confirm_subscription(&request, self.store_timeout)).await?
+        {
+            return Ok(Content::Handshake(Handshake::text("")));
+        }
+        let events = rules.events(head, &screened, request)?;
+        if let [only] = &events[..] {
+            reporter.identify(span, only);
+        }
+        Ok(Content::Events(events))
     }
 
-    pub(super) fn succeeded(&self, outcome: Outcome) -> Reply {
-        self.receiver.0.reporter.succeeded(&self.span, outcome)
-    }
-
-    pub(super) fn failed(&self, failure: Failure) -> Reply {
-        self.receiver.0.reporter.failed(&self.span, Some(&self.delivery), failure)
+    /// Reads a small body that the headers have ruled out, if it could be the sender's check.
+    async fn unsigned_handshake(
+        &self,
+        head: &Head<'_>,
+        next_chunk: impl FnMut(&mut Context<'_>) -> Poll<Option<Result<Bytes, BoxError>>>,
+    ) -> Option<Handshake> {
+        let handshakes = &self.rules.provider.handshakes;
+        handshakes.unsigned_for(head)?;
+        let small = Bodies { limit: Handshakes::UNSIGNED_BODY_LIMIT, ..self.bodies };
+        let declared = small.screen(head).ok()?;
+        let body = small.read(declared, &mut self.budget.charge(head), next_chunk).await.ok()?;
+        handshakes.answer_unsigned(head, &body)
     }
 }
 
@@ -114,11 +170,5 @@ fn refusal(error: VerifyError, shared: &Shared, tenant: Option<&TenantKeys>) -> 
             )
         }
         error => error.into(),
-    }
-}
-
-impl fmt::Debug for Verified<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Verified").field(&self.delivery).finish()
     }
 }

@@ -16,7 +16,7 @@ impl WantedTypes {
         let is_malformed = |pattern: &&String| {
             pattern.is_empty() || pattern.strip_suffix('*').unwrap_or(pattern).contains(['*', ','])
         };
-        if provider.event_type.is_empty() {
+        if provider.event_type.is_empty() && provider.type_rule.is_none() {
             Err(format!("`only` needs event types, and the provider {} has none", provider.name))
         } else if patterns.is_empty() {
             Err("`only` was given no event type, so every event would be discarded".into())

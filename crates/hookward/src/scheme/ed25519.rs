@@ -1,10 +1,9 @@
-use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
+use ed25519_dalek::{Signature, Signer as _, SigningKey, VerifyingKey};
 
 use super::{
-    Encoding, Material, Message, Scheme, SignatureKey,
+    Coverage, Encoding, Material, Message, Scheme, SignatureKey, Signer,
     encoding::Syntax,
     key_format::{KeyBytes, decode_hex},
-    standard,
     template::Template,
 };
 use crate::{SecretError, VerifyError};
@@ -21,6 +20,16 @@ impl Scheme for Discord {
         Layout::discord().key(&from_hex(secret)?)
     }
 
+    fn coverage(&self) -> Coverage {
+        Layout::discord().content.coverage()
+    }
+
+    fn signer(&self) -> Option<&dyn Signer> {
+        Some(self)
+    }
+}
+
+impl Signer for Discord {
     fn sign(&self, secret: Material<'_>, message: &Message<'_>) -> Result<String, SecretError> {
         let key = from_hex(secret)?;
         if key.len() == 32 {
@@ -29,9 +38,9 @@ impl Scheme for Discord {
         Layout::discord().sign(&key, message)
     }
 
-    fn generate(&self, random: &[u8; 32]) -> (String, String) {
+    fn generate(&self, random: &[u8; 32]) -> Result<(String, String), SecretError> {
         let key = SigningKey::from_bytes(random);
-        (const_hex::encode(key.to_keypair_bytes()), const_hex::encode(key.verifying_key()))
+        Ok((const_hex::encode(key.to_keypair_bytes()), const_hex::encode(key.verifying_key())))
     }
 }
 
@@ -49,19 +58,12 @@ pub(super) struct Layout {
 }
 
 impl Layout {
-    pub(super) fn v1a() -> Self {
-        Self::new(standard::CONTENT, "v1a,", Encoding::Base64)
-    }
-
     fn discord() -> Self {
         Self::new("{timestamp}{body}", "", Encoding::Hex)
     }
 
-    fn new(content: &str, prefix: &'static str, encoding: Encoding) -> Self {
-        Self {
-            content: Template::new(content),
-            syntax: Syntax { prefix, encoding, max_entries: MAX_ENTRIES },
-        }
+    pub(super) fn new(content: &str, prefix: &'static str, encoding: Encoding) -> Self {
+        Self { content: Template::new(content), syntax: Syntax::new(prefix, encoding, MAX_ENTRIES) }
     }
 
     pub(super) fn key(self, public: &[u8]) -> Result<Box<dyn SignatureKey>, SecretError> {
@@ -84,11 +86,7 @@ impl Layout {
             Err(_) => SigningKey::try_from(private),
         };
         let key = key.map_err(|_| SecretError::Encoding("an Ed25519 private key"))?;
-        Ok(self.syntax.write(&key.sign(&self.joined(message)).to_bytes()))
-    }
-
-    fn joined(&self, message: &Message<'_>) -> Vec<u8> {
-        self.content.pieces(message).collect::<Vec<_>>().concat()
+        Ok(self.syntax.write(&key.sign(&self.content.joined(message)).to_bytes()))
     }
 }
 
@@ -99,10 +97,10 @@ struct PublicKey {
 
 impl SignatureKey for PublicKey {
     fn verify(&self, message: &Message<'_>) -> Result<(), VerifyError> {
-        self.layout.content.check_cuts(message)?;
+        self.layout.content.check_boundaries(message)?;
         let mut content = None;
-        self.layout.syntax.any(message, Signature::BYTE_SIZE, |signature| {
-            let content = content.get_or_insert_with(|| self.layout.joined(message));
+        self.layout.syntax.any(message, Signature::BYTE_SIZE..=Signature::BYTE_SIZE, |signature| {
+            let content = content.get_or_insert_with(|| self.layout.content.joined(message));
             Signature::from_slice(signature)
                 .and_then(|signature| self.key.verify_strict(content, &signature))
                 .is_ok()

@@ -13,7 +13,8 @@ const MIN_DECODED_BYTES: usize = 16;
 pub(super) type KeyBytes = Zeroizing<Vec<u8>>;
 
 /// How a secret's text becomes an HMAC key.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum KeyFormat {
     /// The text itself, any prefix included.
@@ -29,6 +30,7 @@ pub enum KeyFormat {
     /// Both `Base64` and `Text`, for Polar, whose secrets do not show which one applies.
     Base64OrText,
     /// Your own derivation.
+    #[serde(skip)]
     Custom(fn(&str) -> Result<Vec<u8>, SecretError>),
 }
 
@@ -109,4 +111,13 @@ pub(super) fn decode_base64(text: &str) -> Result<KeyBytes, SecretError> {
 
 pub(super) fn decode_hex(text: &str) -> Result<KeyBytes, SecretError> {
     const_hex::decode(text).map(KeyBytes::new).map_err(|_| SecretError::Encoding("hexadecimal"))
+}
+
+/// A public or private key, given as base64 or as its bytes.
+#[cfg(any(feature = "ecdsa", feature = "fetched-keys"))]
+pub(super) fn decode_der(secret: Material<'_>) -> Result<KeyBytes, SecretError> {
+    match secret {
+        Material::Text(text) => decode_base64(text),
+        Material::Exact(key) => Ok(key.to_vec().into()),
+    }
 }

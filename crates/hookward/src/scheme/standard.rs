@@ -1,11 +1,12 @@
 #[cfg(feature = "ed25519")]
 use super::ed25519;
 use super::{
-    Encoding, Hmac, KeyFormat, Material, Message, Scheme, SignatureKey, key_format::after_label,
+    Coverage, Encoding, Hmac, KeyFormat, Material, Message, Scheme, SignatureKey, Signer,
+    key_format::after_label,
 };
-use crate::{Provider, SecretError};
+use crate::SecretError;
 
-pub(super) const CONTENT: &str = "{id}.{timestamp}.{body}";
+const CONTENT: &str = "{id}.{timestamp}.{body}";
 
 /// Standard Webhooks. The secret's label decides between `v1` (HMAC) and `v1a` (Ed25519).
 pub(crate) struct Standard(Hmac);
@@ -21,7 +22,7 @@ impl Scheme for Standard {
         match labelled(secret, "whpk_") {
             None => self.0.key(secret),
             #[cfg(feature = "ed25519")]
-            Some(key) => ed25519::Layout::v1a().key(&super::key_format::decode_base64(key)?),
+            Some(key) => v1a().key(&super::key_format::decode_base64(key)?),
             #[cfg(not(feature = "ed25519"))]
             Some(_) => Err(SecretError::NeedsEd25519),
         }
@@ -31,30 +32,35 @@ impl Scheme for Standard {
         if after_label(text, "whpk_").is_some() { Ok(()) } else { self.0.check_secret(text) }
     }
 
+    fn coverage(&self) -> Coverage {
+        self.0.coverage()
+    }
+
+    fn signer(&self) -> Option<&dyn Signer> {
+        Some(self)
+    }
+}
+
+impl Signer for Standard {
     fn sign(&self, secret: Material<'_>, message: &Message<'_>) -> Result<String, SecretError> {
         match labelled(secret, "whsk_") {
             None if labelled(secret, "whpk_").is_some() => Err(SecretError::PublicKey),
             None => self.0.sign(secret, message),
             #[cfg(feature = "ed25519")]
-            Some(key) => {
-                ed25519::Layout::v1a().sign(&super::key_format::decode_base64(key)?, message)
-            }
+            Some(key) => v1a().sign(&super::key_format::decode_base64(key)?, message),
             #[cfg(not(feature = "ed25519"))]
             Some(_) => Err(SecretError::NeedsEd25519),
         }
     }
 
-    fn generate(&self, random: &[u8; 32]) -> (String, String) {
+    fn generate(&self, random: &[u8; 32]) -> Result<(String, String), SecretError> {
         self.0.generate(random)
     }
+}
 
-    fn check(&self, provider: &Provider) -> Result<(), String> {
-        self.0.check(provider)
-    }
-
-    fn signs_id(&self) -> bool {
-        true
-    }
+#[cfg(feature = "ed25519")]
+fn v1a() -> ed25519::Layout {
+    ed25519::Layout::new(CONTENT, "v1a,", Encoding::Base64)
 }
 
 fn labelled<'a>(secret: Material<'a>, label: &str) -> Option<&'a str> {

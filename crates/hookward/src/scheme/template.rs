@@ -1,11 +1,14 @@
-use super::Message;
-use serde::de::IgnoredAny;
+use http::{HeaderName, Uri};
 
-use crate::{Provider, VerifyError, provider::Field};
+use super::{Coverage, Message, Protection, boundaries};
+use crate::{Head, VerifyError};
 
 /// Which parts of a request are signed, and the text that joins them.
 #[derive(Debug, Clone)]
-pub(super) struct Template(Vec<Part>);
+pub(crate) struct Template {
+    parts: Vec<Part>,
+    url: Option<String>,
+}
 
 #[derive(Debug, Clone, PartialEq)]
 enum Part {
@@ -13,116 +16,153 @@ enum Part {
     Id,
     Timestamp,
     Body,
+    Method,
+    Url,
     Header(String),
+    Field(String),
     Unknown(String),
 }
 
 impl Template {
-    pub(super) fn new(mut rest: &str) -> Self {
+    pub(crate) fn new(mut rest: &str) -> Self {
         let mut parts = Vec::new();
         while let Some((text, after)) = rest.split_once('{')
             && let Some((name, after)) = after.split_once('}')
         {
             parts.push(Part::Text(text.to_owned()));
-            parts.push(match (name, name.strip_prefix("header:")) {
+            parts.push(match (name, name.split_once(':')) {
                 ("id", _) => Part::Id,
                 ("timestamp", _) => Part::Timestamp,
                 ("body", _) => Part::Body,
-                (_, Some(header)) => Part::Header(header.to_owned()),
+                ("method", _) => Part::Method,
+                ("url", _) => Part::Url,
+                (_, Some(("header", name))) if HeaderName::try_from(name).is_ok() => {
+                    Part::Header(name.to_ascii_lowercase())
+                }
+                (_, Some(("field", path))) if !path.is_empty() => Part::Field(path.to_owned()),
                 _ => Part::Unknown(name.to_owned()),
             });
             rest = after;
         }
         parts.push(Part::Text(rest.to_owned()));
         parts.retain(|part| *part != Part::Text(String::new()));
-        Self(parts)
+        Self { parts, url: None }
     }
 
-    pub(super) fn check(&self, provider: &Provider) -> Result<(), String> {
-        let in_header =
-            |field: &Option<Field>| field.as_ref().and_then(Field::header_name).is_some();
-        for part in &self.0 {
-            match part {
-                Part::Unknown(name) => {
-                    return Err(format!("the signed content has an unknown part, {{{name}}}"));
-                }
-                Part::Id if !in_header(&provider.id) => {
-                    return Err("{id} is signed, but no header is named for it".into());
-                }
-                Part::Timestamp if !in_header(&provider.timestamp) => {
-                    return Err("{timestamp} is signed, but no header is named for it".into());
-                }
-                _ => {}
+    pub(super) fn set_url(&mut self, url: &str) {
+        self.url = Some(url.trim().to_owned());
+    }
+
+    pub(crate) fn check_parts(&self) -> Result<(), String> {
+        let (has_body, has_fields) = (self.parts.contains(&Part::Body), !self.fields().is_empty());
+        match self.parts.iter().find(|part| matches!(part, Part::Unknown(_))) {
+            Some(Part::Unknown(name)) => {
+                Err(format!("the signed content has an unknown part, {{{name}}}"))
             }
-        }
-        if in_header(&provider.timestamp) && !self.0.contains(&Part::Timestamp) {
-            return Err("the timestamp header is not signed, so it would stop no replay".into());
-        }
-        if self.0.contains(&Part::Body) {
-            Ok(())
-        } else {
-            Err("the signed content must include {body}".into())
+            _ if has_body == has_fields => {
+                Err("the signed content must include {body} or else {field:path} parts".into())
+            }
+            _ => Ok(()),
         }
     }
 
-    /// Refuses a message that may be an authentic one cut at other places. The same bytes would be
-    /// signed, but the id would be new and the body would be text from inside the old one.
+    pub(super) fn check(&self) -> Result<(), String> {
+        self.check_parts()?;
+        let is_usable = |url: Uri| matches!(url.scheme_str(), Some("http" | "https"));
+        match (self.parts.contains(&Part::Url), &self.url) {
+            (true, Some(url)) if url.parse().is_ok_and(is_usable) => Ok(()),
+            (true, _) => Err("the public URL must look like https://host/path".into()),
+            (false, Some(_)) => Err("a public URL is given, but {url} is not signed".into()),
+            (false, None) => Ok(()),
+        }
+    }
+
+    pub(super) fn coverage(&self) -> Coverage {
+        let has = |part| self.parts.contains(&part);
+        let headers = self.parts.iter().filter_map(|part| match part {
+            Part::Header(name) => Some(name.clone()),
+            _ => None,
+        });
+        let body =
+            if has(Part::Body) { Protection::Body } else { Protection::Fields(self.fields()) };
+        Coverage {
+            id_header: has(Part::Id),
+            timestamp_header: has(Part::Timestamp),
+            headers: headers.collect(),
+            url: has(Part::Url),
+            ..Coverage::new(body)
+        }
+    }
+
+    /// Refuses a message that may be an authentic one, divided into parts at other places.
     #[inline]
-    pub(super) fn check_cuts(&self, message: &Message<'_>) -> Result<(), VerifyError> {
-        let is_recut = match &self.0[..] {
-            // Such an id has swallowed the old timestamp. What is left of the body is never JSON.
+    pub(super) fn check_boundaries(&self, message: &Message<'_>) -> Result<(), VerifyError> {
+        let (id, timestamp) =
+            (message.id.unwrap_or_default(), message.timestamp.unwrap_or_default());
+        let is_clear = match &self.parts[..] {
             [Part::Id, Part::Text(joint), Part::Timestamp, ..] => {
-                let id = message.id.unwrap_or_default();
-                let is_timestamp = |part: &str| part.len() >= 10 && is_number(part);
-                joint
-                    .bytes()
-                    .next()
-                    .is_some_and(|first| memchr::memchr(first, id.as_bytes()).is_some())
-                    && id.split(joint).skip(1).any(is_timestamp)
-                    && serde_json::from_slice::<IgnoredAny>(message.body).is_err()
+                !boundaries::id_holds_timestamp(id, joint, message.body)
             }
-            [Part::Timestamp, Part::Body] => {
-                !has_one_boundary(message.timestamp.unwrap_or_default(), message.body)
+            [Part::Timestamp, Part::Body] => boundaries::timestamp_ends(timestamp, message.body),
+            [Part::Id, Part::Timestamp, Part::Body] => {
+                boundaries::json_starts_after(id, message.body)
+                    && boundaries::json_starts_after(timestamp, message.body)
             }
-            _ => false,
+            [.., Part::Url, Part::Body] | [.., Part::Url, Part::Body, _] => {
+                let [_, from_request @ ..] = self.url_pieces(message.head);
+                from_request.iter().all(|text| {
+                    text.is_empty() || boundaries::json_starts_after(text, message.body)
+                })
+            }
+            _ => true,
         };
-        if is_recut {
-            Err(VerifyError::Scheme(
-                "the boundaries between the signed parts are ambiguous, as in a replay",
-            ))
-        } else {
-            Ok(())
+        is_clear.then_some(()).ok_or(VerifyError::Scheme(
+            "the boundaries between the signed parts are ambiguous, as in a replay",
+        ))
+    }
+
+    /// Gives the signed content to `write` in pieces, so that the body is never copied.
+    #[inline]
+    pub(super) fn write(&self, message: &Message<'_>, mut write: impl FnMut(&[u8])) {
+        for part in &self.parts {
+            match part {
+                Part::Text(text) | Part::Unknown(text) => write(text.as_bytes()),
+                Part::Id => write(message.id.unwrap_or_default().as_bytes()),
+                Part::Timestamp => write(message.timestamp.unwrap_or_default().as_bytes()),
+                Part::Body => write(message.body),
+                Part::Method => write(message.head.method().as_bytes()),
+                Part::Url => {
+                    self.url_pieces(message.head).iter().for_each(|text| write(text.as_bytes()));
+                }
+                Part::Header(name) => write(message.head.values(name).next().unwrap_or_default()),
+                Part::Field(path) => write(message.field(path).unwrap_or_default().as_bytes()),
+            }
         }
     }
 
-    pub(super) fn has_id(&self) -> bool {
-        self.0.contains(&Part::Id)
+    pub(super) fn joined(&self, message: &Message<'_>) -> Vec<u8> {
+        let mut content = Vec::new();
+        self.write(message, |piece| content.extend_from_slice(piece));
+        content
     }
 
-    /// The signed content in pieces, so that the body is never copied.
-    pub(super) fn pieces<'a>(&'a self, message: &'a Message<'a>) -> impl Iterator<Item = &'a [u8]> {
-        self.0.iter().map(|part| match part {
-            Part::Text(text) | Part::Unknown(text) => text.as_bytes(),
-            Part::Id => message.id.unwrap_or_default().as_bytes(),
-            Part::Timestamp => message.timestamp.unwrap_or_default().as_bytes(),
-            Part::Body => message.body,
-            Part::Header(name) => message.head.values(name).next().unwrap_or_default(),
-        })
+    /// The configured URL, then the request's path and query if that URL is only an origin.
+    fn url_pieces<'a>(&'a self, head: &Head<'a>) -> [&'a str; 4] {
+        let url = self.url.as_deref().unwrap_or_default();
+        let origin = url.trim_end_matches('/');
+        let is_origin = origin.matches(['/', '?']).count() == 2;
+        match (head.path(), head.query()) {
+            (path, Some(query)) if is_origin => [origin, path, "?", query],
+            (path, None) if is_origin && path.len() > 1 => [origin, path, "", ""],
+            _ => [url, "", "", ""],
+        }
     }
-}
 
-/// Whether a timestamp and a body, signed with nothing between them, can be split only here.
-fn has_one_boundary(timestamp: &str, body: &[u8]) -> bool {
-    if is_number(timestamp) {
-        return !body.first().is_some_and(u8::is_ascii_digit);
+    fn fields(&self) -> Vec<String> {
+        let paths = self.parts.iter().filter_map(|part| match part {
+            Part::Field(path) => Some(path.clone()),
+            _ => None,
+        });
+        paths.collect()
     }
-    let starts_json = matches!(body.first(), Some(b'{' | b'[')) && !timestamp.contains(['{', '[']);
-    // The parser also takes `+01`, which would leave `:00` to the body.
-    let has_whole_offset =
-        matches!(timestamp.as_bytes(), [.., b'Z' | b'z'] | [.., b'+' | b'-', _, _, b':', _, _]);
-    starts_json || (has_whole_offset && timestamp.parse::<jiff::Timestamp>().is_ok())
-}
-
-fn is_number(text: &str) -> bool {
-    text.bytes().all(|byte| byte.is_ascii_digit())
 }

@@ -28,53 +28,91 @@ const LOOKALIKES: [(&str, &[&str]); 4] = [
     ("a URL", &["https://", "http://"]),
 ];
 
-/// Kept loose: it must pass every secret that the provider has issued, or is likely to.
+/// The form in which a provider issues its secrets. Any other text is refused at start-up, with the
+/// likely mistake named. Keep it loose: it must pass every secret that the provider may issue.
+///
+/// ```
+/// use hookward::provider::{Alphabet, Provider, SecretForm};
+/// use hookward::{Secret, Verifier, scheme::Hmac};
+///
+/// let form = SecretForm::new(Alphabet::Hex, 32..=64).prefix("acme_");
+/// let acme = Provider::new("acme", "acme-signature", Hmac::sha256("{body}")).secret_form(form);
+/// assert!(Verifier::new(acme, [Secret::new("acme_4f1c")]).is_err());
+/// ```
 #[derive(Debug, Clone)]
-pub(crate) struct SecretForm {
-    pub(crate) prefix: Prefix,
-    pub(crate) alphabet: Alphabet,
+#[must_use]
+pub struct SecretForm {
+    label: String,
+    prefix: Prefix,
+    alphabet: Alphabet,
     /// In characters, after the prefix.
-    pub(crate) length: RangeInclusive<usize>,
+    length: RangeInclusive<usize>,
     /// Completes "is not".
-    pub(crate) description: &'static str,
+    description: &'static str,
 }
 
-#[derive(Debug, Clone, Copy)]
+/// Whether a secret starts with the form's label.
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Prefix {
-    None,
-    Required(&'static str),
-    Optional(&'static str),
-    /// Marks the secrets that the provider makes. Any other text may be one that a user chose.
-    IfIssued(&'static str),
+    Required,
+    Optional,
+    /// It marks the secrets that the provider makes. Any other text may be one that a user chose.
+    IfIssued,
 }
 
-#[derive(Debug, Clone, Copy)]
-pub(crate) enum Alphabet {
+/// The characters of a secret.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Alphabet {
+    /// Hexadecimal digits, in either letter case.
     Hex,
+    /// ASCII letters and digits.
     Alphanumeric,
-    /// Standard or URL-safe, padded or not.
+    /// Base64: standard or URL-safe, padded or not.
     Base64,
 }
 
 impl SecretForm {
+    /// Secrets of `length` characters from `alphabet`, not counting a prefix.
+    pub fn new(alphabet: Alphabet, length: RangeInclusive<usize>) -> Self {
+        let description = "in the form that the provider issues";
+        Self { label: String::new(), prefix: Prefix::Required, alphabet, length, description }
+    }
+
+    /// Every secret starts with `prefix`.
+    pub fn prefix(self, prefix: &str) -> Self {
+        self.labelled(Prefix::Required, prefix)
+    }
+
+    pub(crate) fn labelled(self, prefix: Prefix, label: &str) -> Self {
+        Self { prefix, label: label.to_owned(), ..self }
+    }
+
+    pub(crate) fn described(self, description: &'static str) -> Self {
+        Self { description, ..self }
+    }
+
     pub(crate) fn check(&self, text: &str) -> Result<(), SecretError> {
         for (what, prefixes) in LOOKALIKES {
-            if prefixes.iter().any(|prefix| text.starts_with(prefix)) {
+            let is_lookalike =
+                |start: &&str| text.starts_with(start) && !self.label.starts_with(start);
+            if prefixes.iter().any(is_lookalike) {
                 return Err(SecretError::WrongKind(what));
             }
         }
-        let is_users_own =
-            matches!(self.prefix, Prefix::IfIssued(prefix) if !text.contains(prefix));
+        let is_users_own = self.prefix == Prefix::IfIssued && !text.contains(&self.label);
         if is_users_own || self.fits(text) { Ok(()) } else { Err(self.mistake_in(text)) }
     }
 
     /// A secret of this form, made from random bytes.
     #[cfg(feature = "testing")]
     pub(crate) fn generate(&self, random: &[u8; 32]) -> String {
-        let mut digits = const_hex::encode(random);
+        let mut digits =
+            const_hex::encode(random).repeat(self.length.start().div_ceil(64).clamp(1, 64));
         digits.truncate(*self.length.end());
         match self.prefix {
-            Prefix::Required(prefix) => format!("{prefix}{digits}"),
+            Prefix::Required => format!("{}{digits}", self.label),
             _ => digits,
         }
     }
@@ -82,10 +120,9 @@ impl SecretForm {
     fn fits(&self, text: &str) -> bool {
         let unversioned = without_version(text);
         let rest = match self.prefix {
-            Prefix::None => Some(text),
-            Prefix::Required(prefix) => text.strip_prefix(prefix),
-            Prefix::Optional(prefix) => unversioned.strip_prefix(prefix).or(Some(unversioned)),
-            Prefix::IfIssued(prefix) => unversioned.strip_prefix(prefix),
+            Prefix::Required => text.strip_prefix(&self.label),
+            Prefix::Optional => unversioned.strip_prefix(&self.label).or(Some(unversioned)),
+            Prefix::IfIssued => unversioned.strip_prefix(&self.label),
         };
         rest.is_some_and(|rest| self.length.contains(&rest.len()) && self.alphabet.spells(rest))
     }

@@ -3,10 +3,12 @@ mod sample;
 
 use std::{env, fmt};
 
-pub(crate) use form::{Alphabet, Prefix, SecretForm};
+pub(crate) use form::Prefix;
+pub use form::{Alphabet, SecretForm};
+pub(crate) use sample::is_sample;
 use zeroize::Zeroizing;
 
-use crate::{Provider, SecretError};
+use crate::SecretError;
 
 /// A signing secret or public key. It is wiped when dropped and never printed.
 ///
@@ -32,6 +34,15 @@ pub enum Material<'a> {
     Text(&'a str),
     /// The key itself, not empty.
     Exact(&'a [u8]),
+}
+
+impl<'a> Material<'a> {
+    pub(crate) fn as_bytes(self) -> &'a [u8] {
+        match self {
+            Self::Text(text) => text.as_bytes(),
+            Self::Exact(key) => key,
+        }
+    }
 }
 
 impl Secret {
@@ -79,18 +90,18 @@ impl Secret {
         self.name.clone().unwrap_or_else(|| format!("secret {}", index + 1))
     }
 
-    /// The material, if it is fit to guard one of `provider`'s endpoints.
+    /// The material, if it is no sample and passes `check`.
     pub(crate) fn checked_material(
         &self,
-        provider: &Provider,
+        provider: &str,
+        check: impl FnOnce(&str) -> Result<(), SecretError>,
     ) -> Result<Material<'_>, SecretError> {
         let material = self.material()?;
         if let (Material::Text(text), false) = (material, self.allows_any_text) {
-            if sample::is_sample(text, provider.name()) {
+            if is_sample(text, provider) {
                 return Err(SecretError::Placeholder);
             }
-            provider.secret_form.iter().try_for_each(|form| form.check(text))?;
-            provider.scheme.check_secret(text)?;
+            check(text)?;
         }
         Ok(material)
     }

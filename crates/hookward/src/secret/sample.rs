@@ -18,7 +18,7 @@ const STOCK_WORDS: &str = "\
     some staging string stripe strong super svix tbd temp test testing the this to todo token \
     top true twilio undefined unset use v value very web wh whs whsec with x your yours";
 
-pub(super) fn is_sample(text: &str, provider: &str) -> bool {
+pub(crate) fn is_sample(text: &str, provider: &str) -> bool {
     is_variable(text)
         || is_one_character(text)
         || (is_filler(text, provider) && !has_symbol_run(text))

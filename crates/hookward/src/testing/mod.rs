@@ -27,6 +27,7 @@
 #[cfg(feature = "receiver")]
 mod dedupe_suite;
 pub mod doquill;
+mod draft;
 #[cfg(feature = "inbox")]
 mod inbox;
 mod request;
@@ -34,10 +35,11 @@ mod sender;
 
 #[cfg(feature = "receiver")]
 pub use dedupe_suite::check_dedupe_store;
+pub use draft::Draft;
 #[cfg(feature = "inbox")]
 pub use inbox::{Fault, MemoryInboxStore, MemoryTransaction, Step, check_inbox_store, drain};
-pub use request::{Draft, SignedRequest};
-pub use sender::{Sender, generate_secret};
+pub use request::SignedRequest;
+pub use sender::{Sender, generate_secret, try_generate_secret};
 
 fn random_id() -> String {
     format!("{:032x}", fastrand::u128(..))

@@ -1,27 +1,42 @@
 use bytes::Bytes;
 
 use super::Draft;
-use crate::{ConfigError, Head, Provider, Secret, SecretError, scheme::Message};
+use crate::{ConfigError, Provider, Secret, SecretError, scheme::Signer};
 
 /// Makes a new secret in a provider's format: the sender's, then the receiver's.
 /// They differ only for a provider that signs with a private key.
+///
+/// # Panics
+/// If [`try_generate_secret`] fails.
 pub fn generate_secret(provider: &Provider) -> (String, String) {
+    try_generate_secret(provider).expect("a secret can be made")
+}
+
+/// Like [`generate_secret`]. It fails if the scheme has no signer, or the system no random bytes.
+pub fn try_generate_secret(provider: &Provider) -> Result<(String, String), ConfigError> {
+    let refuse = |cause| ConfigError::Secret { name: "a new secret".to_owned(), cause };
     let mut random = [0; 32];
-    getrandom::fill(&mut random).expect("the system gives random bytes");
-    let (signing, verifying) = provider.scheme.generate(&random);
-    match &provider.secret_form {
+    getrandom::fill(&mut random)
+        .map_err(|error| ConfigError::Setting(format!("there are no random bytes: {error}")))?;
+    let (signing, verifying) =
+        signer(provider).and_then(|signer| signer.generate(&random)).map_err(refuse)?;
+    Ok(match &provider.secret_form {
         Some(form) if form.check(&verifying).is_err() => {
             (form.generate(&random), form.generate(&random))
         }
         _ => (signing, verifying),
-    }
+    })
+}
+
+pub(super) fn signer(provider: &Provider) -> Result<&dyn Signer, SecretError> {
+    provider.scheme.signer().ok_or(SecretError::CannotSign)
 }
 
 /// Stands in for a provider.
 #[derive(Debug, Clone)]
 pub struct Sender {
     pub(super) provider: Provider,
-    signing: Secret,
+    pub(super) signing: Secret,
     verifying: Secret,
 }
 
@@ -41,10 +56,8 @@ impl Sender {
     pub fn new(provider: Provider, secret: Secret) -> Result<Self, ConfigError> {
         provider.check()?;
         let sender = Self { provider, verifying: secret.clone(), signing: secret };
-        match sender.sign(&Head::new("", None, &[("", ""); 0]), None, None, b"") {
-            Ok(_) => Ok(sender),
-            Err(cause) => Err(ConfigError::Secret { name: sender.signing.name_at(0), cause }),
-        }
+        let _ = sender.request("{}").try_sign()?;
+        Ok(sender)
     }
 
     /// The secret for a receiver: the one given to [`new`](Self::new), or made by [`random`](Self::random).
@@ -55,22 +68,5 @@ impl Sender {
     /// Starts a request with this body, JSON or form.
     pub fn request(&self, body: impl Into<Bytes>) -> Draft<'_> {
         Draft::new(self, body.into())
-    }
-
-    pub(super) fn sign(
-        &self,
-        head: &Head<'_>,
-        id: Option<&str>,
-        timestamp: Option<&str>,
-        body: &[u8],
-    ) -> Result<String, SecretError> {
-        let message = Message {
-            head,
-            id,
-            timestamp,
-            body,
-            signature_header: &self.provider.signature_header,
-        };
-        self.provider.scheme.sign(self.signing.material()?, &message)
     }
 }

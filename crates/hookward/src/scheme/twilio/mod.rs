@@ -7,15 +7,14 @@ use sha2::{Digest, Sha256};
 use url::PublicUrl;
 
 use super::{
-    Encoding, KeyFormat, Material, Message, Scheme, SignatureKey,
-    encoding::Syntax,
-    hmac::{digests_equal, keyed},
+    Coverage, Encoding, KeyFormat, Material, Message, Protection, Scheme, SignatureKey, Signer,
+    encoding::Syntax, hmac::keyed,
 };
-use crate::{Provider, SecretError, VerifyError, event::looks_like_json};
+use crate::{SecretError, VerifyError, event::looks_like_json};
 
 /// Fields are sorted before anything is verified, so their number is bounded.
 const MAX_FORM_FIELDS: usize = 4096;
-const SYNTAX: Syntax = Syntax { prefix: "", encoding: Encoding::Base64, max_entries: 4 };
+static SYNTAX: Syntax = Syntax::new("", Encoding::Base64, 4);
 
 type HmacSha1 = hmac::Hmac<sha1::Sha1>;
 type Fields<'a> = Vec<(Cow<'a, str>, Cow<'a, str>)>;
@@ -44,6 +43,24 @@ impl Scheme for Twilio {
         }))
     }
 
+    fn coverage(&self) -> Coverage {
+        Coverage { url: true, ..Coverage::new(Protection::Body) }
+    }
+
+    fn check(&self) -> Result<(), String> {
+        if self.0.is_usable() {
+            Ok(())
+        } else {
+            Err("the public URL must look like https://host/path".into())
+        }
+    }
+
+    fn signer(&self) -> Option<&dyn Signer> {
+        Some(self)
+    }
+}
+
+impl Signer for Twilio {
     fn sign(&self, secret: Material<'_>, message: &Message<'_>) -> Result<String, SecretError> {
         let mac = keyed(&KeyFormat::Text.derive(secret)?.0)?;
         let fields = if self.body_hash(message).is_some() {
@@ -52,15 +69,7 @@ impl Scheme for Twilio {
             sorted(form_urlencoded::parse(message.body).collect())
         };
         let url = self.0.spellings(message.head).next().unwrap_or_default();
-        Ok(SYNTAX.write(&digest(&mac, &url, &fields)))
-    }
-
-    fn check(&self, _: &Provider) -> Result<(), String> {
-        if self.0.is_usable() {
-            Ok(())
-        } else {
-            Err("the public URL must look like https://host/path".into())
-        }
+        Ok(SYNTAX.write(&fed(&mac, &url, &fields).finalize().into_bytes()))
     }
 
     fn query_for(&self, body: &[u8]) -> Option<String> {
@@ -97,9 +106,9 @@ impl SignatureKey for AuthToken {
         }
         for url in self.scheme.0.spellings(message.head) {
             let mut expected = None;
-            let verdict = SYNTAX.any(message, 20, |signature| {
-                let expected = expected.get_or_insert_with(|| digest(&self.mac, &url, &fields));
-                digests_equal(expected, signature)
+            let verdict = SYNTAX.any(message, 20..=20, |signature| {
+                let expected = expected.get_or_insert_with(|| fed(&self.mac, &url, &fields));
+                expected.clone().verify_slice(signature).is_ok()
             });
             if verdict != Err(VerifyError::Mismatch) {
                 return verdict;
@@ -109,12 +118,12 @@ impl SignatureKey for AuthToken {
     }
 }
 
-fn digest(mac: &HmacSha1, url: &str, fields: &Fields<'_>) -> [u8; 20] {
+fn fed(mac: &HmacSha1, url: &str, fields: &Fields<'_>) -> HmacSha1 {
     let mut mac = mac.clone().chain_update(url);
     for (name, value) in fields {
         mac = mac.chain_update(&**name).chain_update(&**value);
     }
-    mac.finalize().into_bytes().into()
+    mac
 }
 
 fn sorted(mut fields: Fields<'_>) -> Fields<'_> {

@@ -25,7 +25,7 @@ impl Draft<'_> {
     pub async fn deliver(self, inbox: &Inbox<impl InboxStore>, tenant: Option<&str>) {
         let sender = self.sender;
         let signed = self.sign();
-        let delivery = {
+        let deliveries = {
             let rules =
                 Rules::new(sender.provider.clone()).expect("the sender checked its provider");
             let mut keys = Keys::default();
@@ -33,11 +33,12 @@ impl Draft<'_> {
                 .expect("a receiver takes the secret");
             let head = Head::new("", signed.query.as_deref(), &signed.headers);
             let screened = rules.screen(&head).expect("the request is fresh");
-            rules
+            let (request, _) = rules
                 .verify(&keys, &head, &screened, signed.body.clone())
-                .expect("the request verifies")
+                .expect("the request verifies");
+            rules.events(&head, &screened, request).expect("the batch is within the limit")
         };
-        inbox.enqueue(&delivery).await.expect("the store takes the delivery");
+        inbox.enqueue_all(&deliveries).await.expect("the store takes the delivery");
     }
 }
 

@@ -1,12 +1,18 @@
 use std::fmt;
 
-use crate::{Head, VerifyError};
+use http::HeaderName;
+use serde::{Deserialize, Serialize};
+
+use crate::{Head, VerifyError, head};
 
 /// Where a request carries its id, type or timestamp.
-#[derive(Debug, Clone)]
+///
+/// With serde it is text: `header:name`, `header:name:prefix` or `body:path`.
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(try_from = "String", into = "String")]
 pub struct Field(pub(crate) Place);
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Place {
     /// An empty prefix stands for the header's whole value.
     Header {
@@ -32,25 +38,27 @@ impl Field {
         Self(Place::Body(path.to_owned()))
     }
 
-    pub(crate) fn body_path(&self) -> Option<&str> {
+    /// Its path, if it is in the body.
+    pub fn body_path(&self) -> Option<&str> {
         match &self.0 {
             Place::Body(path) => Some(path),
             Place::Header { .. } => None,
         }
     }
 
-    pub(crate) fn header_name(&self) -> Option<&str> {
+    /// Its header's name in lower case, if it is in a header.
+    pub fn header_name(&self) -> Option<&str> {
         match &self.0 {
             Place::Header { name, .. } => Some(name),
             Place::Body(_) => None,
         }
     }
 
-    pub(super) fn is_whole_header(&self) -> bool {
+    pub(crate) fn is_whole_header(&self) -> bool {
         matches!(&self.0, Place::Header { prefix, .. } if prefix.is_empty())
     }
 
-    pub(super) fn with_header_name(&self, name: String) -> Option<Self> {
+    pub(crate) fn with_header_name(&self, name: String) -> Option<Self> {
         match &self.0 {
             Place::Header { prefix, .. } => {
                 Some(Self(Place::Header { name, prefix: prefix.clone() }))
@@ -63,8 +71,16 @@ impl Field {
     pub(crate) fn in_head<'a>(&self, head: &Head<'a>) -> Option<&'a [u8]> {
         match &self.0 {
             Place::Header { name, prefix } if prefix.is_empty() => head.values(name).next(),
-            Place::Header { name, prefix } => head.entries(name, prefix).next(),
+            Place::Header { name, prefix } => head::entries(head.values(name), prefix).next(),
             Place::Body(_) => None,
+        }
+    }
+
+    /// Whether any request could have it.
+    pub(crate) fn is_well_formed(&self) -> bool {
+        match &self.0 {
+            Place::Header { name, .. } => HeaderName::try_from(name).is_ok(),
+            Place::Body(path) => !path.split('.').any(str::is_empty),
         }
     }
 
@@ -79,6 +95,34 @@ impl fmt::Display for Field {
             Place::Header { name, prefix } if prefix.is_empty() => write!(f, "the header {name}"),
             Place::Header { name, prefix } => write!(f, "`{prefix}` in the header {name}"),
             Place::Body(path) => write!(f, "the body field {path}"),
+        }
+    }
+}
+
+impl TryFrom<String> for Field {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let field = match text.split_once(':') {
+            Some(("body", path)) => Some(Self::body(path.trim())),
+            Some(("header", rest)) => {
+                let (name, prefix) = rest.split_once(':').unwrap_or((rest, ""));
+                Some(Self::header_entry(name.trim(), prefix.trim()))
+            }
+            _ => None,
+        };
+        field
+            .filter(Self::is_well_formed)
+            .ok_or("write header:NAME, header:NAME:PREFIX or body:PATH")
+    }
+}
+
+impl From<Field> for String {
+    fn from(field: Field) -> Self {
+        match field.0 {
+            Place::Header { name, prefix } if prefix.is_empty() => format!("header:{name}"),
+            Place::Header { name, prefix } => format!("header:{name}:{prefix}"),
+            Place::Body(path) => format!("body:{path}"),
         }
     }
 }

@@ -1,0 +1,69 @@
+use axum::{Router, routing::post};
+use hookward::{Provider, Receiver, Secret};
+use hookward_axum::WebhookLayer;
+
+use crate::support::{HEX_SECRET, Shell, serve};
+
+/// The manual's example.
+fn acme() -> &'static str {
+    let page = include_str!("../../../../docs/own-provider.md");
+    page.split("```toml\n").nth(1).unwrap().split("```").next().unwrap()
+}
+
+#[test]
+fn every_provider_is_listed_with_what_it_protects() {
+    let list = Shell::new().run("providers --json").exits(0).json();
+    let list = list.as_array().unwrap();
+    assert!(list.iter().map(|provider| provider["name"].as_str().unwrap()).eq(Provider::names()));
+    assert_eq!(
+        list.iter().find(|provider| provider["name"] == "paypal").unwrap()["protects"],
+        "checksum"
+    );
+    Shell::new().run("providers").exits(0).says("the sender only");
+    assert_eq!(Shell::new().run("listen -p sns").exits(2).err, "error: sns needs --topic-arn\n");
+}
+
+#[test]
+fn a_provider_from_a_file_works_as_a_built_in_one_does() {
+    let secret = format!("acme_{HEX_SECRET}");
+    let shell = Shell::new().env("HOOKWARD_SECRET", &secret);
+    shell.write("acme.toml", format!("\u{feff}{}", acme().replace('\n', "\r\n")));
+    let provider: Provider = toml::from_str(acme()).unwrap();
+    assert_eq!((provider.describe().max_age, provider.deadline().as_secs()), (Some(3900), 5));
+    let receiver = Receiver::builder(provider).secret(Secret::new(secret)).build().unwrap();
+    let url =
+        serve(Router::new().route("/hook", post(async || ()).layer(WebhookLayer::new(receiver))));
+    shell
+        .run(&format!("check {url} --provider-file acme.toml --deadline 600"))
+        .exits(0)
+        .says("9 passed");
+    shell.run("secret --provider-file acme.toml").exits(0).says("acme_");
+
+    shell.write("body", r#"{"events":[{"id":"e1","type":"paid"}]}"#);
+    shell.write("headers", shell.run("sign body --provider-file acme.toml").exits(0).out);
+    shell
+        .run("verify body -H @headers --provider-file acme.toml")
+        .exits(0)
+        .says("type paid, id e1");
+}
+
+#[test]
+fn a_wrong_file_is_explained_with_its_line() {
+    for (from, to, cause) in [
+        ("waits_for", "wait_for", "unknown field `wait_for`"),
+        ("body:type", "type", "body:PATH"),
+        ("{timestamp}.", "{time}.", "unknown part, {time}"),
+        ("\"hmac-sha256", "\"md5", "unknown variant `md5`"),
+        ("= 3600", "= \"1h\"", "expected u32"),
+    ] {
+        let shell = Shell::new();
+        shell.write("acme.toml", acme().replacen(from, to, 1));
+        let line = acme().lines().position(|line| line.contains(from)).unwrap() + 1;
+        let error = shell.run("providers --provider-file acme.toml").exits(2).err;
+        assert!(error.contains(&format!("line {line}: ")) && error.contains(cause), "{error}");
+    }
+    let shell = Shell::new();
+    shell.write("acme.toml", acme().replace("{timestamp}.", ""));
+    let error = shell.run("secret --provider-file acme.toml").exits(2).err;
+    assert!(error.contains("the timestamp is not signed"), "{error}");
+}

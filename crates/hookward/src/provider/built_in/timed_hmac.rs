@@ -1,0 +1,138 @@
+use serde_json::json;
+
+use super::{base64_of, hours, seconds};
+use crate::{
+    provider::{Field, Handshake, Provider, TimeFormat, secret_forms},
+    scheme::Hmac,
+};
+
+/// Senders of an HMAC of the time and the body.
+impl Provider {
+    /// Stripe.
+    pub fn stripe() -> Self {
+        Self::new("stripe", "stripe-signature", Hmac::sha256("{timestamp}.{body}").prefix("v1="))
+            .signature_separator(",")
+            .secret_form(secret_forms::stripe())
+            .timestamp(Field::header_entry("stripe-signature", "t="), TimeFormat::Seconds)
+            .id(Field::body("id"))
+            .event_type([Field::body("type")])
+            .event_time(Field::body("created"), TimeFormat::Seconds)
+            .data_path("data")
+            .retry_window(hours(72))
+    }
+
+    /// Slack's events, slash commands and interactions. `url_verification` and `ssl_check` are
+    /// answered for you.
+    pub fn slack() -> Self {
+        Self::new("slack", "x-slack-signature", hmac_v0())
+            .secret_form(secret_forms::slack())
+            .timestamp(Field::header("x-slack-request-timestamp"), TimeFormat::Seconds)
+            .retries_keep_time()
+            .id(Field::body("event_id"))
+            .id_is_optional()
+            .event_type(["event.type", "command", "type"].map(Field::body))
+            .event_time(Field::body("event_time"), TimeFormat::Seconds)
+            .data_path("event")
+            .needs_200()
+            .waits_for(seconds(3))
+            // An app can ask for hourly retries over a day, after the usual three.
+            .retry_window(hours(25))
+            .unsigned_handshake(|request| request.field("ssl_check").map(|_| String::new()))
+            .handshake(|delivery| match (delivery.event_type(), delivery.document()) {
+                (Some("url_verification"), body) => body.text_at("challenge").map(Handshake::text),
+                (None, body) => body.text_at("ssl_check").map(|_| Handshake::text("")),
+                _ => None,
+            })
+    }
+
+    /// Paddle Billing.
+    pub fn paddle() -> Self {
+        Self::new("paddle", "paddle-signature", Hmac::sha256("{timestamp}:{body}").prefix("h1="))
+            .signature_separator(";")
+            .secret_form(secret_forms::paddle())
+            .timestamp(Field::header_entry("paddle-signature", "ts="), TimeFormat::Seconds)
+            .retries_keep_time()
+            .id(Field::body("event_id"))
+            .event_type([Field::body("event_type")])
+            .event_time(Field::body("occurred_at"), TimeFormat::Rfc3339)
+            .data_path("data")
+            .needs_200()
+            .waits_for(seconds(5))
+            .retry_window(hours(72))
+    }
+
+    /// Zoom, whose secret is the secret token. Its URL validation is answered for you, once it has
+    /// verified. It sends no id.
+    pub fn zoom() -> Self {
+        Self::new("zoom", "x-zm-signature", hmac_v0())
+            .timestamp(Field::header("x-zm-request-timestamp"), TimeFormat::Seconds)
+            .retries_keep_time()
+            .event_type([Field::body("event")])
+            .event_time(Field::body("event_ts"), TimeFormat::Milliseconds)
+            .data_path("payload")
+            .needs_200()
+            .drops_on_4xx()
+            .waits_for(seconds(3))
+            .retry_window(hours(2))
+            .keyed_handshake(|delivery, key| {
+                delivery.event_type().filter(|name| *name == "endpoint.url_validation")?;
+                let token = delivery.document().text_at("payload.plainToken")?;
+                let mac = const_hex::encode(key.mac(token.as_bytes())?);
+                Some(Handshake::json(
+                    json!({ "plainToken": token, "encryptedToken": mac }).to_string(),
+                ))
+            })
+    }
+
+    /// Twitch's EventSub. Its challenge is answered for you. The notice that a subscription has
+    /// ended has the type `revocation`.
+    pub fn twitch() -> Self {
+        let scheme = Hmac::sha256("{id}{timestamp}{body}").prefix("sha256=");
+        Self::new("twitch", "twitch-eventsub-message-signature", scheme)
+            .timestamp(Field::header("twitch-eventsub-message-timestamp"), TimeFormat::Rfc3339)
+            .tolerance(seconds(600))
+            .id(Field::header("twitch-eventsub-message-id"))
+            // The headers that give the types are not signed, so the body decides.
+            .event_type([Field::body("subscription.type")])
+            .event_type_with(|delivery| {
+                let status = delivery.document().text_at("subscription.status")?;
+                (status != "enabled").then(|| "revocation".to_owned())
+            })
+            .data_path("event")
+            .waits_for(seconds(3))
+            .retry_window(seconds(600))
+            .handshake(|delivery| {
+                let status = delivery.document().text_at("subscription.status");
+                status.is_none_or(|status| status != "enabled").then_some(())?;
+                delivery.document().text_at("challenge").map(Handshake::text)
+            })
+    }
+
+    /// WorkOS.
+    pub fn workos() -> Self {
+        Self::new("workos", "workos-signature", Hmac::sha256("{timestamp}.{body}").prefix("v1="))
+            .timestamp(Field::header_entry("workos-signature", "t="), TimeFormat::Milliseconds)
+            .id(Field::body("id"))
+            .event_type([Field::body("event")])
+            .event_time(Field::body("created_at"), TimeFormat::Rfc3339)
+            .data_path("data")
+            .needs_200()
+            .retry_window(hours(72))
+    }
+
+    /// Zendesk. The id is the invocation's, because a trigger's body is yours to write, and an
+    /// `id` there may be a ticket's.
+    pub fn zendesk() -> Self {
+        Self::new("zendesk", "x-zendesk-webhook-signature", base64_of("{timestamp}{body}"))
+            .timestamp(Field::header("x-zendesk-webhook-signature-timestamp"), TimeFormat::Rfc3339)
+            .retries_keep_time()
+            .id(Field::header("x-zendesk-webhook-invocation-id"))
+            .event_type([Field::body("type")])
+            .event_time(Field::body("time"), TimeFormat::Rfc3339)
+            .retry_window(hours(1))
+    }
+}
+
+fn hmac_v0() -> Hmac {
+    Hmac::sha256("v0:{timestamp}:{body}").prefix("v0=")
+}

@@ -1,0 +1,240 @@
+use std::{
+    convert::Infallible,
+    time::{Duration, SystemTime, UNIX_EPOCH},
+};
+
+use bytes::Bytes;
+use serde_json::Value;
+
+use super::{Sender, SignedRequest, random_id, sender::signer};
+use crate::{
+    ConfigError, Head, Provider, SecretError,
+    event::{Document, looks_like_json, strict},
+    field::{Field, Place},
+    provider::TimeFormat,
+    scheme::Message,
+};
+
+/// A request that is not signed yet.
+///
+/// Each setting goes where the provider puts it, and is ignored if the provider has no such thing.
+/// Where that is in a JSON body, the body is rewritten; otherwise it is signed byte for byte.
+/// In a batch, the id and the type go to the first event.
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Draft<'a> {
+    pub(super) sender: &'a Sender,
+    request: SignedRequest,
+    id: Option<String>,
+    event_type: Option<String>,
+    time: Option<SystemTime>,
+}
+
+impl<'a> Draft<'a> {
+    pub(super) fn new(sender: &'a Sender, body: Bytes) -> Self {
+        let request = SignedRequest { headers: Vec::new(), query: None, body };
+        Self { sender, request, id: None, event_type: None, time: None }
+    }
+
+    /// The id. By default an id header is random, or for Doquill the body's `id`.
+    pub fn id(mut self, id: &str) -> Self {
+        self.id = Some(id.to_owned());
+        self
+    }
+
+    /// The event type.
+    pub fn event_type(mut self, event_type: &str) -> Self {
+        self.event_type = Some(event_type.to_owned());
+        self
+    }
+
+    /// When it is sent. The default is now, or the time that the body already has.
+    pub fn at(mut self, time: SystemTime) -> Self {
+        self.time = Some(time);
+        self
+    }
+
+    /// Dates it an hour before the oldest time that the provider accepts.
+    pub fn stale(self) -> Self {
+        let age = self.sender.provider.max_age().saturating_add(Duration::from_hours(1));
+        self.at(SystemTime::now().checked_sub(age).unwrap_or(UNIX_EPOCH))
+    }
+
+    /// Adds a header.
+    pub fn header(mut self, name: &str, value: &str) -> Self {
+        self.request.headers.push((name.to_ascii_lowercase(), value.to_owned()));
+        self
+    }
+
+    /// Signs it.
+    ///
+    /// # Panics
+    /// If [`try_sign`](Self::try_sign) fails.
+    #[track_caller]
+    pub fn sign(self) -> SignedRequest {
+        self.try_sign().expect("the request can be signed")
+    }
+
+    /// Signs it. It fails if the provider signs fields, and the body is not a JSON object.
+    pub fn try_sign(mut self) -> Result<SignedRequest, ConfigError> {
+        let Sender { provider, signing, .. } = self.sender;
+        let unusable = |cause: SecretError| ConfigError::Secret { name: signing.name_at(0), cause };
+        let signer = signer(provider).map_err(unusable)?;
+        self.fill_in();
+        let Self { mut request, time, .. } = self;
+        for (field, value) in signer.defaults() {
+            if field.body_path().is_none_or(|path| text_at(&request.body, path).is_none()) {
+                put(&mut request, &field, value.into());
+            }
+        }
+        request.query = signer.query_for(&request.body);
+
+        let head = Head::new("", request.query.as_deref(), &request.headers);
+        let text = |field: Option<&Field>| str::from_utf8(field?.in_head(&head)?).ok();
+        let (id, timestamp) = (text(provider.id.first()), text(provider.timestamp.as_ref()));
+        let (paths, place) = (provider.signed_paths(), &provider.signature);
+        let sign = |body: &[u8]| {
+            let fields =
+                if paths.is_empty() { Ok(Vec::new()) } else { strict::texts(body, &paths) };
+            let fields = &fields.map_err(|error| ConfigError::Setting(error.to_string()))?;
+            let clock = &|| time.unwrap_or_else(SystemTime::now);
+            let message = Message { head: &head, id, timestamp, body, place, fields, clock };
+            signing.material().and_then(|secret| signer.sign(secret, &message)).map_err(unusable)
+        };
+        let Some(header) = place.first_header() else {
+            let path = place.body_path().unwrap_or_default();
+            request.body = edit_events(provider, &request.body, usize::MAX, |event| {
+                Ok::<_, ConfigError>(with_value(event, path, sign(event)?.into()))
+            })?;
+            return Ok(request);
+        };
+        let signature = sign(&request.body)?;
+        match request.headers.iter_mut().find(|(name, _)| *name == header) {
+            Some((_, list)) => *list = format!("{list}{}{signature}", entry_separator(provider)),
+            None => request.headers.push((header, signature)),
+        }
+        Ok(request)
+    }
+
+    /// Puts the id, type, time and content type where the provider has them.
+    fn fill_in(&mut self) {
+        let (provider, request) = (&self.sender.provider, &mut self.request);
+        let echoed_id =
+            id_echo(provider).and_then(|path| Some((path, text_at(&request.body, path)?)));
+        if let (Some((path, echo)), Some(id)) = (&echoed_id, &self.id)
+            && echo != id
+        {
+            put(request, &Field::body(path), id.as_str().into());
+        }
+        let id = self.id.clone().or_else(|| {
+            provider.id.first()?.header_name()?;
+            Some(echoed_id.map_or_else(random_id, |(_, echo)| echo))
+        });
+        for (field, value) in
+            [(provider.id.first(), id), (provider.event_type.first(), self.event_type.clone())]
+        {
+            let (Some(field), Some(value)) = (field, value.map(Value::from)) else { continue };
+            match field.body_path() {
+                Some(path) => {
+                    let edit =
+                        |event: &[u8]| Ok::<_, Infallible>(with_value(event, path, value.clone()));
+                    let Ok(body) = edit_events(provider, &request.body, 1, edit);
+                    request.body = body;
+                }
+                None => put(request, field, value),
+            }
+        }
+        if let Some(field) = &provider.timestamp {
+            let has_time =
+                field.body_path().and_then(|path| text_at(&request.body, path)).is_some();
+            if let Some(time) = self.time.or_else(|| (!has_time).then(SystemTime::now)) {
+                put(request, field, write_time(time, provider.time_format));
+            }
+        }
+        let is_form = !looks_like_json(&request.body) && request.body.contains(&b'=');
+        let content_type =
+            if is_form { "application/x-www-form-urlencoded" } else { "application/json" };
+        put(request, &Field::header("content-type"), content_type.into());
+    }
+}
+
+/// Where the body repeats the id header.
+fn id_echo(provider: &Provider) -> Option<&'static str> {
+    (provider.name() == "doquill").then_some("id")
+}
+
+/// What joins the timestamp and the signature where they share a header.
+fn entry_separator(provider: &Provider) -> &str {
+    let usual = if provider.name() == "workos" { ", " } else { "," };
+    provider.signature_separator.as_deref().unwrap_or(usual)
+}
+
+fn text_at(body: &[u8], path: &str) -> Option<String> {
+    Document::new(None, body).text_at(path)
+}
+
+/// Rewrites the first `count` events of a batch, or the whole of any other body.
+fn edit_events<E>(
+    provider: &Provider,
+    body: &[u8],
+    count: usize,
+    edit: impl Fn(&[u8]) -> Result<Vec<u8>, E>,
+) -> Result<Bytes, E> {
+    let events = provider.batch.as_ref().and_then(|path| strict::events(body, path).ok()?);
+    let (mut edited, mut copied) = (Vec::new(), 0);
+    for event in events.unwrap_or_else(|| vec![body]).into_iter().take(count) {
+        let start = event.as_ptr().addr() - body.as_ptr().addr();
+        edited.extend_from_slice(&body[copied..start]);
+        edited.extend(edit(event)?);
+        copied = start + event.len();
+    }
+    edited.extend_from_slice(&body[copied..]);
+    Ok(edited.into())
+}
+
+/// A header that the caller gave wins over a default.
+fn put(request: &mut SignedRequest, field: &Field, value: Value) {
+    match &field.0 {
+        Place::Header { name, .. } if request.header(name).is_some() => {}
+        Place::Header { name, prefix } => {
+            let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+            request.headers.push((name.clone(), format!("{prefix}{text}")));
+        }
+        Place::Body(path) => request.body = with_value(&request.body, path, value).into(),
+    }
+}
+
+/// A string or a number that is replaced keeps its JSON type, where the new value allows.
+fn with_value(body: &[u8], path: &str, value: Value) -> Vec<u8> {
+    let Ok(mut json) = serde_json::from_slice::<Value>(body) else { return body.to_vec() };
+    let slot = path.split('.').try_fold(&mut json, |parent, key| match parent {
+        Value::Array(items) => items.get_mut(key.parse::<usize>().ok()?),
+        Value::Object(fields) => {
+            Some(fields.entry(key).or_insert_with(|| Value::Object(Default::default())))
+        }
+        _ => None,
+    });
+    let Some(slot) = slot else { return body.to_vec() };
+    *slot = match (&*slot, value) {
+        (Value::String(_), Value::Number(number)) => number.to_string().into(),
+        (Value::Number(_), Value::String(text)) => match text.parse::<u64>() {
+            Ok(number) if number.to_string() == text => number.into(),
+            _ => text.into(),
+        },
+        (_, value) => value,
+    };
+    json.to_string().into()
+}
+
+fn write_time(time: SystemTime, format: TimeFormat) -> Value {
+    let since_1970 = time.duration_since(UNIX_EPOCH).unwrap_or_default();
+    match format {
+        TimeFormat::Seconds | TimeFormat::Unchecked => since_1970.as_secs().into(),
+        TimeFormat::Milliseconds => {
+            u64::try_from(since_1970.as_millis()).unwrap_or(u64::MAX).into()
+        }
+        TimeFormat::Rfc3339 => {
+            jiff::Timestamp::try_from(time).unwrap_or_default().to_string().into()
+        }
+    }
+}

@@ -1,0 +1,212 @@
+use std::{
+    sync::{Arc, OnceLock},
+    time::{Duration, SystemTime},
+};
+
+use bytes::Bytes;
+
+use super::{Keys, id};
+use crate::{
+    ConfigError, Delivery, Head, Provider, VerifyError,
+    delivery::Contents,
+    event::{Document, is_form, strict},
+    provider::HeaderNames,
+    scheme::{Message, SignatureKey},
+};
+
+pub(crate) type Clock = Box<dyn Fn() -> SystemTime + Send + Sync>;
+
+/// A checked provider and a clock: all of verification but the keys, which may vary by tenant.
+pub(crate) struct Rules {
+    pub(crate) provider: Provider,
+    pub(crate) clock: Clock,
+    families: Vec<HeaderNames>,
+    signs_id_header: bool,
+    signed_paths: Vec<String>,
+}
+
+/// Headers that passed every check that needs no body.
+pub(crate) struct Screened<'a> {
+    names: &'a HeaderNames,
+    id: Option<&'a str>,
+    timestamp: Option<&'a str>,
+}
+
+impl Rules {
+    pub(crate) fn new(provider: Provider) -> Result<Self, ConfigError> {
+        provider.check()?;
+        Ok(Self {
+            families: provider.header_families(),
+            signs_id_header: provider.scheme.coverage().id_header,
+            signed_paths: provider.signed_paths(),
+            provider,
+            clock: Box::new(SystemTime::now),
+        })
+    }
+
+    /// Refuses an unsigned or stale request before its body is read.
+    #[inline]
+    pub(crate) fn screen<'a>(&'a self, head: &Head<'a>) -> Result<Screened<'a>, VerifyError> {
+        let mut refusal = None;
+        for names in &self.families {
+            let place = &names.signature;
+            if place.body_path().is_some() || place.in_head(head).any(|value| !value.is_empty()) {
+                match self.screen_family(head, names) {
+                    Ok(screened) => return Ok(screened),
+                    Err(error) => refusal = refusal.or(Some(error)),
+                }
+            }
+        }
+        Err(refusal.unwrap_or_else(|| self.unsigned()))
+    }
+
+    fn screen_family<'a>(
+        &self,
+        head: &Head<'a>,
+        names: &'a HeaderNames,
+    ) -> Result<Screened<'a>, VerifyError> {
+        let mut screened = Screened { names, id: None, timestamp: None };
+        if let Some(field) = names.timestamp.as_ref().filter(|field| field.body_path().is_none()) {
+            let text = field.in_head(head).ok_or_else(|| field.missing())?;
+            let text = str::from_utf8(text).map_err(|_| VerifyError::MalformedTimestamp)?;
+            self.check_time(text, self.provider.max_age())?;
+            screened.timestamp = Some(text);
+        }
+        if let Some(field) = names.id.first() {
+            match field.in_head(head) {
+                Some(text) => screened.id = Some(id::check(text)?),
+                None if self.signs_id_header => return Err(field.missing()),
+                None => {}
+            }
+        }
+        Ok(screened)
+    }
+
+    /// Gives `check` the request as a message, or each event if each has its own signature. All
+    /// must pass, and the last result is returned.
+    #[inline]
+    pub(crate) fn each_message<T>(
+        &self,
+        head: &Head<'_>,
+        &Screened { names, id, timestamp }: &Screened<'_>,
+        body: &[u8],
+        check: impl Fn(&Message<'_>) -> Result<T, VerifyError>,
+    ) -> Result<T, VerifyError> {
+        let (place, clock) = (&names.signature, &*self.clock);
+        let check = |body| {
+            let paths = &self.signed_paths;
+            let fields = &if paths.is_empty() { Vec::new() } else { strict::texts(body, paths)? };
+            let message = Message { head, id, timestamp, body, place, fields, clock };
+            if place.body_path().is_some_and(|path| message.field(path).is_none()) {
+                return Err(self.unsigned());
+            }
+            check(&message)
+        };
+        if let (Some(path), Some(_)) = (&self.provider.batch, place.body_path())
+            && let Some(events) = strict::events(body, path)?
+        {
+            let last = events.into_iter().try_fold(None, |_, event| check(event).map(Some))?;
+            return last.ok_or_else(|| self.unsigned());
+        }
+        check(body)
+    }
+
+    /// The whole request as a delivery, and the key that matched.
+    pub(crate) fn verify<'k>(
+        &self,
+        keys: &'k Keys,
+        head: &Head<'_>,
+        screened: &Screened<'_>,
+        body: Bytes,
+    ) -> Result<(Delivery, &'k dyn SignatureKey), VerifyError> {
+        let matched = self.each_message(head, screened, &body, |message| keys.matching(message))?;
+        let (provider, names) = (&self.provider, screened.names);
+
+        let form_type = head.values("content-type").next().filter(|value| is_form(value));
+        let form_type = form_type.and_then(|value| str::from_utf8(value).ok());
+        let document = Document::new(form_type, &body);
+        if let Some(field) = &provider.timestamp
+            && let Some(path) = field.body_path()
+        {
+            let text = document.text_at(path).ok_or_else(|| field.missing())?;
+            self.check_time(&text, provider.max_age())?;
+        }
+        let has_own_id = provider.batch.is_none() && !names.id.is_empty();
+        let id = if has_own_id { id::read(names, head, &document)? } else { None };
+        // The longer limit is for retries, and what lacks the id that they have is not retried.
+        if let (None, Some(timestamp)) = (&id, screened.timestamp)
+            && has_own_id
+            && provider.retries_keep_time
+        {
+            self.check_time(timestamp, provider.allowed_skew())?;
+        }
+
+        let header_type =
+            names.event_type.iter().find_map(|field| str::from_utf8(field.in_head(head)?).ok());
+        let mut headers = Vec::new();
+        for (name, sent_as) in &names.kept {
+            headers.extend(head.header(sent_as).map(|value| (name.clone(), value.to_owned())));
+        }
+        if let Some(value) = form_type {
+            headers.push(("content-type".to_owned(), value.to_owned()));
+        }
+        let contents = Contents {
+            origin: matched.origin.clone(),
+            id,
+            event_type: header_type.map_or_else(OnceLock::new, |name| Some(name.to_owned()).into()),
+            headers,
+            body,
+            attempt: None,
+        };
+        Ok((Delivery(Arc::new(contents)), &*matched.key))
+    }
+
+    /// A verified request's events. Each shares the request's bytes.
+    pub(crate) fn events(
+        &self,
+        head: &Head<'_>,
+        screened: &Screened<'_>,
+        request: Delivery,
+    ) -> Result<Vec<Delivery>, VerifyError> {
+        let Some(path) = &self.provider.batch else { return Ok(vec![request]) };
+        let mut headers = request.0.headers.clone();
+        let bodies = match strict::events(request.body(), path) {
+            Ok(Some(events)) => {
+                headers.retain(|(name, _)| name != "content-type");
+                events
+            }
+            Err(error @ VerifyError::TooManyEvents(_)) => return Err(error),
+            // It is authentic, so the handler gets it whatever its shape.
+            Ok(None) | Err(_) => vec![&request.body()[..]],
+        };
+        let header_type =
+            screened.names.event_type.iter().any(|field| field.in_head(head).is_some());
+        let event = |body: &[u8]| {
+            let mut event = Delivery(Arc::new(Contents {
+                origin: request.0.origin.clone(),
+                // One event's unusable id must not cost the others their delivery.
+                id: id::read(screened.names, head, &Document::new(None, body)).ok().flatten(),
+                event_type: OnceLock::new(),
+                headers: headers.clone(),
+                body: request.body().slice_ref(body),
+                attempt: None,
+            }));
+            if (header_type || event.event_type().is_none())
+                && let Some(contents) = Arc::get_mut(&mut event.0)
+            {
+                contents.event_type = request.event_type().map(str::to_owned).into();
+            }
+            event
+        };
+        Ok(bodies.into_iter().map(event).collect())
+    }
+
+    #[inline]
+    fn check_time(&self, text: &str, max_age: Duration) -> Result<(), VerifyError> {
+        self.provider.time_format.check(text, (self.clock)(), max_age, self.provider.allowed_skew())
+    }
+
+    fn unsigned(&self) -> VerifyError {
+        VerifyError::Missing(self.provider.signature.to_string())
+    }
+}

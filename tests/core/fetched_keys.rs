@@ -1,0 +1,242 @@
+//! The vendors' keys come from a fetcher of the tests' own. Nothing outside is contacted.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use axum::{Router, body::Body, routing::post};
+use base64::{
+    Engine,
+    prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD},
+};
+use hookward::{
+    BoxError, Outcome, Provider, Receiver, Secret,
+    fetch::{HttpsFetcher, KeyFetcher},
+    testing::{Sender, SignedRequest},
+};
+use hookward_axum::WebhookLayer;
+use hookward_tests::named;
+use rcgen::{CertificateParams, CertifiedIssuer, DnType, KeyPair, PKCS_RSA_SHA256, date_time_ymd};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio_rustls::{TlsAcceptor, rustls};
+use tower::ServiceExt;
+
+const PAYPAL: &str = "https://api.sandbox.paypal.com/v1/notifications/certs/CERT-test";
+const SNS: &str = "https://sns.us-east-1.amazonaws.com/SimpleNotificationService-test.pem";
+const GOOGLE: &str = "https://www.googleapis.com/oauth2/v3/certs";
+
+/// Serves what it is given, after a moment, and hangs on an empty document.
+#[derive(Clone, Default)]
+struct Site {
+    documents: Arc<Mutex<HashMap<String, String>>>,
+    asked: Arc<Mutex<Vec<String>>>,
+}
+
+impl KeyFetcher for Site {
+    async fn fetch(&self, url: &str) -> Result<Vec<u8>, BoxError> {
+        self.asked.lock().unwrap().push(url.to_owned());
+        let document = self.documents.lock().unwrap().get(url).cloned().ok_or("not found")?;
+        tokio::time::sleep(Duration::from_secs(if document.is_empty() { 999 } else { 1 })).await;
+        Ok(document.into())
+    }
+}
+
+impl Site {
+    fn serve(&self, url: &str, document: &str) {
+        self.documents.lock().unwrap().insert(url.into(), document.into());
+    }
+
+    fn fetches(&self) -> usize {
+        self.asked.lock().unwrap().len()
+    }
+}
+
+fn authority() -> CertifiedIssuer<'static, KeyPair> {
+    let mut params = CertificateParams::default();
+    params.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+    params.distinguished_name.push(DnType::CommonName, "Test authority");
+    CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap()
+}
+
+fn certificate(key: &KeyPair, name: &str, last_year: i32) -> rcgen::Certificate {
+    let mut params = CertificateParams::default();
+    params.distinguished_name.push(DnType::CommonName, name);
+    params.not_after = date_time_ymd(last_year, 12, 31);
+    params.signed_by(key, &authority()).unwrap()
+}
+
+fn sender(provider: Provider, key: &KeyPair) -> Sender {
+    Sender::new(provider, Secret::new(BASE64_STANDARD.encode(key.serialize_der()))).unwrap()
+}
+
+fn setup(name: &str) -> (KeyPair, Site, Receiver) {
+    let (key, site) = (KeyPair::generate_for(&PKCS_RSA_SHA256).unwrap(), Site::default());
+    let pem = certificate(&key, "messageverificationcerts.paypal.com", 2999).pem();
+    // The modulus of a 2048-bit key, in its PKCS #1 form.
+    let n = BASE64_URL_SAFE_NO_PAD.encode(&key.public_key_raw()[9..265]);
+    site.serve(PAYPAL, &pem);
+    site.serve(SNS, &pem);
+    site.serve(
+        GOOGLE,
+        &format!(r#"{{"keys":[{{"kty":"RSA","kid":"test","n":"{n}","e":"AQAB"}}]}}"#),
+    );
+    let receiver = Receiver::builder(named(name)).key_fetcher(site.clone()).build().unwrap();
+    (key, site, receiver)
+}
+
+async fn outcome(receiver: &Receiver, signed: &SignedRequest) -> Outcome {
+    let app =
+        Router::new().route("/", post(async || ())).layer(WebhookLayer::new(receiver.clone()));
+    let response = app.oneshot(signed.to_http::<Body>("/")).await.unwrap();
+    let outcome = response.extensions().get().copied().unwrap_or(Outcome::Handled);
+    assert_eq!(response.status() == 503, outcome == Outcome::KeysUnavailable);
+    outcome
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_key_is_fetched_once_and_proves_only_our_own_account() {
+    for (name, other_account) in [
+        ("paypal", Provider::paypal("0THER")),
+        ("sns", Provider::sns("arn:aws:sns:us-east-1:999999999999:example")),
+        ("google-pubsub", Provider::google_pubsub("https://other.example/", "push@example.com")),
+        ("google-pubsub", Provider::google_pubsub("https://example.com/hook", "a@example.com")),
+    ] {
+        let (key, site, receiver) = setup(name);
+        let signed = sender(named(name), &key).request("{}").sign();
+        let all =
+            futures_util::future::join_all((0..20).map(|_| outcome(&receiver, &signed))).await;
+        assert_eq!(all, [Outcome::Handled; 20], "{name}");
+        for forger in [sender(other_account, &key), Sender::random(named(name))] {
+            let forged = forger.request("{}").sign();
+            assert_eq!(outcome(&receiver, &forged).await, Outcome::BadSignature, "{name}");
+        }
+        assert_eq!(site.fetches(), 1, "{name}");
+
+        site.documents.lock().unwrap().clear();
+        for (hours, expected) in [(2, Outcome::Handled), (23, Outcome::KeysUnavailable)] {
+            tokio::time::advance(Duration::from_hours(hours)).await;
+            assert_eq!(outcome(&receiver, &signed).await, expected, "{name}");
+        }
+        assert_eq!(site.fetches(), 3, "{name}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_the_vendors_hosts_are_asked_and_only_so_often() {
+    let (key, site, receiver) = setup("paypal");
+    let paypal = sender(named("paypal"), &key);
+    let naming = |url: &str| paypal.request("{}").header("paypal-cert-url", url).sign();
+    for (from, to) in [
+        ("https", "http"),
+        (".com", ".com.example"),
+        (".com", ".com@example.com"),
+        (".com", ".com:8443"),
+        ("api.sandbox", "www"),
+        ("CERT-test", "../x"),
+        ("CERT-test", "x?y"),
+    ] {
+        let url = PAYPAL.replace(from, to);
+        assert_eq!(outcome(&receiver, &naming(&url)).await, Outcome::BadSignature, "{url}");
+    }
+    assert_eq!(site.fetches(), 0);
+
+    assert_eq!(outcome(&receiver, &naming(PAYPAL)).await, Outcome::Handled);
+    for number in 0..50 {
+        let unknown = naming(&format!("{PAYPAL}{number}"));
+        assert_eq!(outcome(&receiver, &unknown).await, Outcome::KeysUnavailable);
+    }
+    assert_eq!((outcome(&receiver, &naming(PAYPAL)).await, site.fetches()), (Outcome::Handled, 10));
+
+    let (key, site, receiver) = setup("sns");
+    for host in ["sns.s3-us-west-2", "sns.eu-west-1", "bucket.s3"] {
+        let body = format!(r#"{{"SigningCertURL":"{}"}}"#, SNS.replace("sns.us-east-1", host));
+        let signed = sender(named("sns"), &key).request(body).sign();
+        assert_eq!((outcome(&receiver, &signed).await, site.fetches()), (Outcome::BadSignature, 0));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_bad_certificate_or_none_lets_nothing_in() {
+    let (key, site, receiver) = setup("paypal");
+    let signed = sender(named("paypal"), &key).request("{}").sign();
+    for (document, expected) in [
+        (String::new(), Outcome::KeysUnavailable),
+        ("<html>".into(), Outcome::KeysUnavailable),
+        (certificate(&key, "example.com", 2999).pem(), Outcome::KeysUnavailable),
+        (certificate(&key, "a.paypal.com", 2001).pem(), Outcome::BadSignature),
+    ] {
+        site.serve(PAYPAL, &document);
+        assert_eq!(outcome(&receiver, &signed).await, expected);
+        tokio::time::advance(Duration::from_secs(11)).await;
+    }
+    assert_eq!(site.fetches(), 4);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_sns_subscription_is_confirmed_once_it_verifies() {
+    let (key, site, receiver) = setup("sns");
+    let url = "https://sns.us-east-1.amazonaws.com/?Action=ConfirmSubscription&Token=t";
+    let body = format!(r#"{{"Type":"SubscriptionConfirmation","SubscribeURL":"{url}"}}"#);
+    let forged = Sender::random(named("sns")).request(body.clone()).sign();
+    assert_eq!((outcome(&receiver, &forged).await, site.fetches()), (Outcome::BadSignature, 1));
+
+    let signed = sender(named("sns"), &key).request(body).sign();
+    assert_eq!(outcome(&receiver, &signed).await, Outcome::KeysUnavailable);
+    site.serve(url, "<ok/>");
+    tokio::time::advance(Duration::from_secs(11)).await;
+    assert_eq!(outcome(&receiver, &signed).await, Outcome::Handshake);
+    assert_eq!(*site.asked.lock().unwrap(), [SNS, url, url]);
+
+    let two_lines = sender(named("sns"), &key).request(r#"{"Type":"Notification\nx"}"#).sign();
+    assert_eq!(outcome(&receiver, &two_lines).await, Outcome::BadSignature);
+}
+
+#[tokio::test]
+async fn the_default_fetcher_takes_only_a_small_200_over_trusted_tls() {
+    let (authority, key) = (authority(), KeyPair::generate().unwrap());
+    let certificate =
+        CertificateParams::new(["127.0.0.1".into()]).unwrap().signed_by(&key, &authority).unwrap();
+    let config = rustls::ServerConfig::builder_with_provider(
+        rustls::crypto::aws_lc_rs::default_provider().into(),
+    )
+    .with_safe_default_protocol_versions()
+    .unwrap()
+    .with_no_client_auth()
+    .with_single_cert(vec![certificate.der().clone()], key.serialize_der().try_into().unwrap());
+    let tls = TlsAcceptor::from(Arc::new(config.unwrap()));
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap();
+    tokio::spawn(async move {
+        loop {
+            let Ok(mut stream) = tls.accept(listener.accept().await.unwrap().0).await else {
+                continue;
+            };
+            let mut request = [0; 1024];
+            let _ = stream.read(&mut request).await;
+            let (status, body) = match request[5] {
+                b'r' => ("302 Found\r\nlocation: /key", String::new()),
+                b'l' => ("200 OK", "x".repeat(65_537)),
+                _ => ("200 OK", "key".to_owned()),
+            };
+            let reply = format!("HTTP/1.1 {status}\r\nconnection: close\r\n\r\n{body}");
+            let _ = stream.write_all(reply.as_bytes()).await;
+            let _ = stream.shutdown().await;
+        }
+    });
+
+    let fetcher = HttpsFetcher::with_authorities(authority.pem().as_bytes()).unwrap();
+    let url = |path| format!("https://{address}/{path}");
+    assert_eq!(fetcher.fetch(&url("key")).await.unwrap(), b"key");
+    for (url, cause) in [
+        (url("redirect"), "302"),
+        (url("large"), "64 KiB"),
+        (url("key").replace("https", "http"), "scheme"),
+    ] {
+        let error = fetcher.fetch(&url).await.unwrap_err().to_string();
+        assert!(error.contains(cause), "{error}");
+    }
+    let error = HttpsFetcher::new().unwrap().fetch(&url("key")).await.unwrap_err().to_string();
+    assert!(error.contains("certificate"), "{error}");
+}
