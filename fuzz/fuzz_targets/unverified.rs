@@ -22,12 +22,13 @@ struct Case {
 
 const ADYEN: &str = r#"{"notificationItems":[{"NotificationRequestItem":{"pspReference":"p","eventCode":"e","amount":{"value":1,"currency":"EUR"}}}]}"#;
 
-static CASES: LazyLock<[Case; 7]> = LazyLock::new(|| {
+static CASES: LazyLock<[Case; 8]> = LazyLock::new(|| {
     [
         ("adyen", None, ADYEN),
         ("mailgun", None, r#"{"signature":{"token":"t"},"event-data":{"id":"a"}}"#),
         ("sns", None, r#"{"Type":"Notification","MessageId":"a","Message":"m"}"#),
         ("google-pubsub", Some("authorization"), "{}"),
+        ("gitea", None, "payload=%7B%22a%22%3A1%7D"),
         ("postmark", Some("authorization"), "{}"),
         ("paypal", Some("paypal-cert-url"), "{}"),
         ("sendgrid", Some("x-twilio-email-event-webhook-signature"), "[{}]"),

@@ -176,6 +176,18 @@ fn an_origin_takes_the_requests_path_and_the_method_is_signed() {
     );
 }
 
+#[test]
+fn gitea_signs_the_json_inside_its_form() {
+    let signature = hex(&hmac_sha256(KEY.as_bytes(), br#"{"a":"b c"}"#));
+    let headers =
+        [("x-gitea-signature", &*signature), ("content-type", "application/x-www-form-urlencoded")];
+    let verifier = Verifier::new(Provider::gitea(), [Secret::new(KEY)]).unwrap();
+    let form = "payload=%7B%22a%22%3A%22b+c%22%7D";
+    let delivery = verifier.verify(&headers, form).unwrap();
+    assert_eq!(delivery.field("a").unwrap(), Some("b c".to_owned()));
+    assert!(verifier.verify(&headers, format!("{form}&a=d")).is_err());
+}
+
 fn table() -> String {
     let mut table = String::from(
         "| Provider | Protects | Id | Id signed | Type | Data | Event time | Oldest request | Body limit | Deadline |\n\

@@ -8,6 +8,7 @@ mod ecdsa;
 #[cfg(feature = "ed25519")]
 mod ed25519;
 mod encoding;
+mod gitea;
 mod hmac;
 mod key_format;
 mod message;
@@ -25,6 +26,7 @@ pub use ecdsa::EcdsaP256;
 #[cfg(feature = "ed25519")]
 pub(crate) use ed25519::Discord;
 pub use encoding::Encoding;
+pub(crate) use gitea::Gitea;
 pub use hmac::Hmac;
 pub use key_format::KeyFormat;
 pub use message::Message;

@@ -1,7 +1,10 @@
 use std::time::Duration;
 
 use super::{hex_of_body, hours, seconds};
-use crate::provider::{Field, Provider};
+use crate::{
+    provider::{Field, Provider},
+    scheme::Gitea,
+};
 
 /// Code hosts that send an HMAC of the body.
 impl Provider {
@@ -27,9 +30,9 @@ impl Provider {
             .retry_window(hours(1))
     }
 
-    /// Gitea and Forgejo, with the content type `application/json`. They never retry.
+    /// Gitea and Forgejo, by `POST`, as JSON or as a form. They never retry.
     pub fn gitea() -> Self {
-        Self::new("gitea", "x-gitea-signature", hex_of_body())
+        Self::new("gitea", "x-gitea-signature", Gitea::new())
             .id(Field::header("x-gitea-delivery"))
             .event_type([Field::header("x-gitea-event")])
             .keep_headers(["x-gitea-event-type"])
