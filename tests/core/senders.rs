@@ -50,7 +50,7 @@ fn fixtures() -> Vec<Fixture> {
 
 #[test]
 fn we_accept_and_refuse_what_the_vendors_sdks_do() {
-    assert!(fixtures().len() >= 16);
+    assert!(fixtures().len() >= 19);
     for Fixture { provider, secret, now, genuine, altered, events: expected } in fixtures() {
         assert_eq!(events(&provider, &secret, now, &genuine), Ok(expected), "{provider}");
         assert_eq!(

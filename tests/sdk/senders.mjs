@@ -8,6 +8,7 @@ import https from "node:https";
 import { Readable } from "node:stream";
 import { mock } from "node:test";
 import { promisify } from "node:util";
+import { crc32 } from "node:zlib";
 
 import adyen from "@adyen/api-library";
 import { verifyWebhook } from "@clerk/backend/webhooks";
@@ -15,12 +16,16 @@ import hubspot from "@hubspot/api-client";
 import notion from "@notionhq/client";
 import sendgrid from "@sendgrid/eventwebhook";
 import { WorkOS } from "@workos-inc/node";
+import { AwsLambdaReceiver } from "@zoom/rivet/users";
 import { OAuth2Client } from "google-auth-library";
 import Razorpay from "razorpay";
 import { Resend } from "resend";
 import SnsValidator from "sns-validator";
 import { WebhooksHelper } from "square";
 import { Webhook } from "standardwebhooks";
+
+// The package does not export it.
+import whatsapp from "./node_modules/whatsapp/build/utils.js";
 
 /** @typedef {{ headers: Record<string, string>, body: string }} Signed */
 /** @typedef {[id: string | null, type: string | null][]} Events */
@@ -46,7 +51,7 @@ async function add(provider, sdk, secret, signed, events, accepts) {
     ? { ...signed, headers: { authorization: `${signed.headers.authorization.slice(0, -8)}AAAAAAAA` } }
     : { ...signed, body: signed.body.replaceAll("parcel", "packet") };
   assert.equal(await (async () => accepts(altered))().catch(() => false), false, `${provider}, altered`);
-  fixtures.push({ provider, sdk: `npm ${sdk} ${PINS[sdk]}`, secret, now: NOW, ...signed, events, altered });
+  fixtures.push({ provider, sdk: sdk in PINS ? `npm ${sdk} ${PINS[sdk]}` : sdk, secret, now: NOW, ...signed, events, altered });
 }
 
 const whsec = `whsec_${Buffer.from(KEY).toString("base64")}`;
@@ -78,6 +83,17 @@ body = JSON.stringify({ id: "e1", type: "page.created", data: { note: NOTE } });
 await add("notion", "@notionhq/client", KEY,
   { body, headers: { "x-notion-signature": await notion.signWebhookPayload({ body, verificationToken: KEY }) } }, [["e1", "page.created"]],
   (s) => notion.verifyWebhookSignature({ body: s.body, signature: s.headers["x-notion-signature"], verificationToken: KEY }));
+
+body = JSON.stringify({ object: "whatsapp_business_account", entry: [{ id: "1", changes: [{ value: NOTE }] }] });
+await add("meta", "whatsapp", KEY, { body, headers: { "x-hub-signature-256": `sha256=${hmac(body, "hex")}` } }, [[null, "whatsapp_business_account"]],
+  (s) => s.headers["x-hub-signature-256"] === `sha256=${whatsapp.generateXHub256Sig(s.body, KEY)}`);
+
+mock.method(console, "debug", () => {});
+const zoom = new AwsLambdaReceiver({ webhooksSecretToken: KEY }).start();
+body = JSON.stringify({ event: "meeting.started", payload: { note: NOTE } });
+await add("zoom", "@zoom/rivet", KEY,
+  { body, headers: { "x-zm-request-timestamp": `${NOW}`, "x-zm-signature": `v0=${hmac(`v0:${NOW}:${body}`, "hex")}` } },
+  [[null, "meeting.started"]], async (s) => (await zoom(s, {})).statusCode === 200);
 
 const { webhooks } = new WorkOS("sk_fake");
 const payload = { id: "event_1", event: "user.created", data: { note: NOTE } };
@@ -144,6 +160,19 @@ for (const [version, hash, extra] of [
   });
   await add("sns", "sns-validator", rsaPublic, { body, headers: {} }, [["m1", extra.Type]], (s) => promisify(sns.validate.bind(sns))(s.body));
 }
+
+const webhookId = "0EXAMPLE000000000";
+body = JSON.stringify({ id: "WH-1", event_type: "PAYMENT.CAPTURE.COMPLETED", resource: { note: NOTE } });
+await add("paypal", "PyPI paypalrestsdk 1.13.3", rsaPublic,
+  {
+    body,
+    headers: {
+      "paypal-transmission-id": "t1", "paypal-transmission-time": ISO, "paypal-cert-url": "https://api.paypal.com/v1/notifications/certs/CERT-0",
+      "paypal-transmission-sig": sign("sha256", Buffer.from(`t1|${ISO}|${webhookId}|${crc32(body)}`), rsa).toString("base64"),
+    },
+  },
+  [["WH-1", "PAYMENT.CAPTURE.COMPLETED"]],
+  (s) => JSON.parse(execFileSync("python", ["check_paypal.py"], { input: JSON.stringify({ ...s, certificate, webhookId }), stdio: "pipe" })));
 
 const claims = { iss: "https://accounts.google.com", aud: URL, email: "push@example.com", email_verified: true, iat: NOW - 3000, exp: NOW + 600 };
 const unsigned = [{ alg: "RS256", kid: "k1", typ: "JWT" }, claims].map((part) => Buffer.from(JSON.stringify(part)).toString("base64url")).join(".");
