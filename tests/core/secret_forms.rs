@@ -24,7 +24,7 @@ fn refusal(provider: &Provider, text: &str) -> Option<SecretError> {
 #[test]
 fn a_sample_stops_every_providers_receiver() {
     let acme = Provider::new("acme", "sig", Hmac::sha256("{body}"));
-    for provider in providers(TWILIO_URL).into_iter().chain([acme]) {
+    for provider in hookward_tests::all_providers().chain([acme]) {
         for sample in [
             "whsec_your_webhook_secret_here",
             &format!("whsec_{}", "X".repeat(24)),

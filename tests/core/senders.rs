@@ -227,3 +227,28 @@ fn the_manuals_table_is_the_providers_own() {
     assert!(include_str!("../../docs/providers.md").contains(&table), "it should be:\n{table}");
     assert!(Provider::names().eq(Vec::from_iter(all_providers()).iter().map(Provider::name)));
 }
+
+#[tokio::test]
+async fn a_batchs_events_are_ordered_by_their_own_times() {
+    use hookward::{
+        Delivery,
+        inbox::{Inbox, Worker},
+        testing::{MemoryInboxStore, drain},
+    };
+    let acme = Provider::davi()
+        .batch("*")
+        .id(Field::body("id"))
+        .event_time(Field::body("at"), hookward::provider::TimeFormat::Seconds);
+    let inbox = Inbox::new(MemoryInboxStore::new(), "test").order_by("key");
+    // Mailgun's seconds have a fraction.
+    let body =
+        r#"[{"id":"c","key":1,"at":8},{"id":"b","key":1,"at":7.5},{"id":"a","key":1,"at":7.25}]"#;
+    Sender::random(acme).request(body).deliver(&inbox, None).await;
+    let (seen, order) = std::sync::mpsc::channel();
+    drain(Worker::new(inbox, move |event: Delivery| {
+        seen.send(event.id().unwrap().to_owned()).unwrap();
+        async { Ok(()) }
+    }))
+    .await;
+    assert_eq!(order.try_iter().collect::<String>(), "abc");
+}

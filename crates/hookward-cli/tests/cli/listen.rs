@@ -94,3 +94,12 @@ fn escapes_what_it_receives_and_stops_when_nobody_reads() {
     while shell.pipe(&body, &send).code == 0 {}
     assert!(listening.child.wait().unwrap().success());
 }
+
+#[test]
+fn a_token_is_never_printed() {
+    let shell = Shell::new().env("HOOKWARD_SECRET", HEX_SECRET);
+    let mut listening = Listening::start(&shell, "listen -p telegram --port 0 --json");
+    shell.run(&format!("send {} -p telegram", listening.url)).exits(0);
+    let line = listening.line();
+    assert!(line.contains("accepted") && !line.contains(HEX_SECRET), "{line}");
+}

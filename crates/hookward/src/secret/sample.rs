@@ -10,13 +10,14 @@ const STOCK_WORDS: &str = "\
     a abc abcd abcdef account actual add an api app asdf auth bar baz change changed clerk cli \
     client configure console copy dashboard davi def default demo dev development discord do \
     doquill dummy empty endpoint enter env example fake false fill fixme foo for from generate \
-    generated get github goes here hmac hook in insecure insert is key later lin linear live \
-    local long me missing mock must my new nil no none not notification ntfset null object of \
-    old only openai or own paddle pass password paste pdl placeholder please polar portal prod \
-    production provider public put qwerty random real redacted replace replaced required resend \
-    sample sandbox secret secure set settings shared shopify shpss sign signature signing slack \
-    some staging string stripe strong super svix tbd temp test testing the this to todo token \
-    top true twilio undefined unset use v value very web wh whs whsec with x your yours";
+    generated get github gitlab goes google here hmac hook in insecure insert is key later lemon \
+    lin linear live local long me missing mock must my new nil no none not notification ntfset \
+    null object of old only openai or own paddle pass password paste pdl placeholder please polar \
+    portal prod production provider public pubsub put qwerty random real redacted replace \
+    replaced required resend sample sandbox secret secure set settings shared shopify shpss sign \
+    signature signing slack some squeezy staging string stripe strong super svix tbd temp test \
+    testing the this to todo token top true twilio undefined unset use v value verification \
+    verifier verify very web wh whs whsec with x your yours";
 
 pub(crate) fn is_sample(text: &str, provider: &str) -> bool {
     is_variable(text)
