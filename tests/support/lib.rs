@@ -71,4 +71,6 @@ mod manual {
     mod secrets {}
     #[doc = include_str!("../../docs/testing.md")]
     mod testing {}
+    #[doc = include_str!("../../docs/workers.md")]
+    mod workers {}
 }
