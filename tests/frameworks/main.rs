@@ -13,3 +13,4 @@ mod serve;
 mod stack;
 mod store_timeout;
 mod tenants;
+mod wanted;

@@ -74,9 +74,11 @@ async fn a_burst_during_a_pause_is_taken_whole(database: Database<impl Store>) {
         match &database.pool {
             Pool::Sqlite(pool) => {
                 let _lock = pool.begin_with("BEGIN IMMEDIATE").await.unwrap();
-                tokio::time::sleep(Duration::from_secs(1)).await;
+                tokio::time::sleep(Duration::from_millis(2500)).await;
             }
-            pool => pool.execute("BEGIN; LOCK hookward_records; SELECT pg_sleep(1); COMMIT").await,
+            pool => {
+                pool.execute("BEGIN; LOCK hookward_records; SELECT pg_sleep(2.5); COMMIT").await
+            }
         }
     };
     let burst = async {

@@ -22,6 +22,7 @@ use crate::{
 
 crate::on_both_databases!(
     keys_never_overlap_and_order_holds_under_failures_and_crashes,
+    many_workers_strand_no_key,
     a_stuck_key_takes_one_slot_and_is_freed_even_by_hand,
     a_worker_warns_of_an_endpoint_that_nobody_serves,
 );
@@ -77,6 +78,24 @@ async fn keys_never_overlap_and_order_holds_under_failures_and_crashes<S: Store>
         &rows,
         "",
     );
+}
+
+async fn many_workers_strand_no_key(database: Database<impl Store>) {
+    let inbox = database.inbox.clone().order_by("key");
+    let deliver = |index| {
+        database.sender.request(format!(r#"{{"key":{}}}"#, index / 4)).deliver(&inbox, None)
+    };
+    join_all((0..3000).map(deliver)).await;
+    let worker = |_| {
+        Worker::new(Inbox::new(database.store.clone(), "test"), async |_: Delivery| Ok(()))
+            .concurrency(2)
+    };
+    let _workers = Vec::from_iter((0..4).map(worker).map(start));
+    // The next sweep for stranded keys is a minute away.
+    let drained = eventually("all are done", async || {
+        database.store.count(None, State::Done).await.unwrap() == 3000
+    });
+    tokio::time::timeout(Duration::from_secs(55), drained).await.unwrap();
 }
 
 async fn a_stuck_key_takes_one_slot_and_is_freed_even_by_hand(database: Database<impl Store>) {

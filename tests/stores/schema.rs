@@ -123,7 +123,12 @@ async fn a_version_1_postgres_database_opens_whole() {
     let server = Postgres::start();
     let pool = Pool::Postgres(server.pool().await);
     pool.execute(include_str!("../fixtures/v1/postgres.sql")).await;
-    is_whole(Database::set_up(PgStore::open(server.pool().await).await.unwrap(), pool).await).await;
+    // The owner migrates, and the program has the rights that it was given for version 1.
+    let grant = "CREATE ROLE program LOGIN; GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA public TO program";
+    pool.execute(grant).await;
+    PgStore::open(server.pool().await).await.unwrap();
+    let own = PgPool::connect(&server.url().replace("test@", "program@")).await.unwrap();
+    is_whole(Database::set_up(PgStore::open(own).await.unwrap(), pool).await).await;
 }
 
 #[tokio::test]

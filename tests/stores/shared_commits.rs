@@ -4,7 +4,7 @@ use std::{path::Path, time::Duration};
 
 use futures_util::future::join_all;
 use hookward::{
-    Delivery,
+    Delivery, Provider, Receiver,
     inbox::{HandlerError, Inbox, InboxAdmin, State, Transaction, Worker},
 };
 use hookward_sqlx::SqliteStore;
@@ -47,12 +47,15 @@ async fn a_slow_transaction_gives_way_to_deliveries_in_any_process() {
     }
     let _worker = start(Worker::transactional(database.inbox.clone(), handler).max_attempts(1));
     gated.until_calls(1).await;
-    let sending = [&database.inbox, &elsewhere].map(async |inbox| {
-        for _ in 0..10 {
-            let signed = database.sender.request("{}").sign();
-            assert_eq!(deliver(&database.receiver, inbox, &signed).await, 200);
-        }
-    });
+    // Less than two handlers' turns, so no delivery may wait out more than one.
+    let receiver = Receiver::builder(Provider::doquill()).secret(database.sender.secret());
+    let receiver = receiver.store_timeout(Duration::from_millis(3500)).build().unwrap();
+    let sending = (0..20).zip([&database.inbox, &elsewhere].into_iter().cycle()).map(
+        async |(index, inbox)| {
+            sleep(Duration::from_millis(index * 100)).await;
+            assert_eq!(deliver(&receiver, inbox, &database.sender.request("{}").sign()).await, 200);
+        },
+    );
     join_all(sending).await;
     for id in ["waits 1", "waits 2", "queries"] {
         let error = database.until(id, State::Dead).await.last_error.unwrap();

@@ -94,6 +94,57 @@ async fn neither_locked_rows_nor_a_pool_that_handlers_hold_stop_the_rest() {
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL; tests/run runs it"]
+async fn a_locked_key_and_a_slow_commit_delay_only_themselves() {
+    let server = Postgres::start();
+    let (database, operator) = (database_at(&server.url(), &server).await, server.pool().await);
+    let slow = "CREATE TABLE slow (); CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql
+            AS 'BEGIN PERFORM pg_sleep(8); RETURN NULL; END';
+        CREATE CONSTRAINT TRIGGER dawdle AFTER INSERT ON slow INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION dawdle()";
+    database.pool.execute(slow).await;
+    let (calls, gate) = (Gated::new(), Gated::new());
+    calls.let_go(9);
+    let (counter, gated) = (calls.clone(), gate.clone());
+    let handler = move |delivery: Delivery, mut transaction: Transaction<PgStore>| {
+        let (counter, gated) = (counter.clone(), gated.clone());
+        async move {
+            counter.pass().await;
+            PgStore::write(&mut transaction).await;
+            match delivery.id().unwrap() {
+                "commits slowly" => {
+                    PgStore::execute(
+                        transaction.connection().await?,
+                        "INSERT INTO slow DEFAULT VALUES",
+                    )
+                    .await?
+                }
+                "stays open" => gated.pass().await,
+                _ => {}
+            }
+            Ok(())
+        }
+    };
+    let _worker = start(Worker::transactional(database.inbox.clone(), handler));
+    for id in ["locked", "commits slowly", "stays open"] {
+        database.deliver(id).await;
+    }
+    database.until("locked", State::Done).await;
+    let mut session = operator.begin().await.unwrap();
+    sqlx::query("DELETE FROM hookward_inbox WHERE number = 1")
+        .execute(&mut *session)
+        .await
+        .unwrap();
+    let statuses = join_all(["locked", "free"].map(async |id| database.deliver(id).await)).await;
+    assert_eq!(statuses, [503, 200]);
+    session.rollback().await.unwrap();
+
+    database.until("commits slowly", State::Done).await;
+    gate.let_go(1);
+    database.until("stays open", State::Done).await;
+    assert_eq!((calls.calls(), database.effects().await), (4, 4));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL; tests/run runs it"]
 async fn service_resumes_when_the_open_connections_go_silent() {
     let server = Postgres::start();
     let relay = Relay::to(server.address).await;

@@ -63,6 +63,18 @@ CREATE TABLE hookward_pauses (
     CHECK (endpoint <> '' OR tenant <> '')
 );
 
+-- Whoever may use the inbox may use the new tables.
+DO $$
+DECLARE
+    granted record;
+BEGIN
+    FOR granted IN SELECT acl.* FROM pg_class, aclexplode(relacl) AS acl WHERE oid = 'hookward_inbox'::regclass LOOP
+        EXECUTE format(
+            'GRANT %s ON hookward_leases, hookward_failures, hookward_pauses TO %s', granted.privilege_type,
+            CASE granted.grantee WHEN 0 THEN 'PUBLIC' ELSE granted.grantee::regrole::text END);
+    END LOOP;
+END $$;
+
 -- Steps of several statements are functions, so that the server never waits for a client while
 -- it holds their locks. A client that freezes then holds up nobody.
 
@@ -90,7 +102,10 @@ DECLARE
     candidate record;
     bytes bigint := 0;
     last_served bigint := 0;
-    is_locked boolean := _tenant_limit IS NOT NULL;
+    -- Taken before any row is locked: a row that a waiting claim had locked could not be unblocked.
+    is_locked boolean := _tenant_limit IS NOT NULL OR EXISTS (
+        SELECT FROM hookward_inbox
+        WHERE endpoint = _endpoint AND order_key IS NOT NULL AND state NOT IN ('done', 'dead'));
 BEGIN
     UPDATE hookward_inbox AS delivery SET state = 'ready', (lane, size) = (
         SELECT left(coalesce(max(tenant), ''), 200), coalesce(max(octet_length(body)), 0)

@@ -78,7 +78,7 @@ impl Connections {
             Ok(rows)
         };
         let result = self.bounded(&mut link.reset, running).await;
-        if result.is_ok() || (matches!(result, Err(StoreError::Refused(_))) && !is_wrapped) {
+        if result.is_ok() || (!matches!(result, Err(StoreError::Unavailable(_))) && !is_wrapped) {
             self.put_back(link);
         }
         let rows: Result<_, _> = result?.into_iter().map(|row| T::from_row(&row)).collect();
@@ -116,7 +116,10 @@ impl Connections {
             pong = link.connection.ping() => if pong.is_ok() { Ok(link) } else { self.open().await },
             fresh = replacement => {
                 let fresh = fresh?;
-                self.server.resets.send_replace(());
+                // A busy pooler lets a client in at once, and then keeps its ping waiting.
+                if !self.server.shares_sessions {
+                    self.distrust_all();
+                }
                 Ok(Link { reset: self.server.resets.subscribe(), ..fresh })
             }
         }
@@ -142,12 +145,12 @@ impl Connections {
             _ = reset.changed() => return Err(StoreError::Unavailable("the link to the database was lost".into())),
         };
         let Some(result) = result else {
-            self.server.resets.send_replace(());
+            self.distrust_all();
             return Err(StoreError::Unavailable("the database does not answer".into()));
         };
         result.map_err(|error| self.server.classify(error)).inspect_err(|error| {
             // Whatever broke this one has most likely broken the idle ones too.
-            if !matches!(error, StoreError::Refused(_)) {
+            if matches!(error, StoreError::Unavailable(_)) {
                 self.idle().clear();
             }
         })
@@ -170,6 +173,13 @@ impl Connections {
             None => "it is down, full or out of reach".to_owned(),
         };
         Err(StoreError::Unavailable(format!("cannot connect to the database: {cause}").into()))
+    }
+
+    /// One slow handler says nothing of the others' links. The worker's own would notice a dead one.
+    fn distrust_all(&self) {
+        if self.purpose != Purpose::Handler {
+            self.server.resets.send_replace(());
+        }
     }
 
     fn is_usable(&self, link: &Link) -> bool {

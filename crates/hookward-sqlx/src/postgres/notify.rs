@@ -40,6 +40,10 @@ impl Default for Notifier {
 /// synced, and so make replicas commit one at a time. Deliveries that are stored before the
 /// notification goes out share it.
 pub(super) fn notify_soon(store: &PgStore, endpoint: &str) {
+    if store.0.server.shares_sessions {
+        // Nobody listens through a pooler, but this process's own workers can still be told.
+        let _ = store.0.notifier.heard.send(endpoint.to_owned());
+    }
     let mut latest = store.0.notifier.latest.lock().unwrap_or_else(PoisonError::into_inner);
     let now = Instant::now();
     if latest.get(endpoint).is_some_and(|time| now < *time) {
@@ -59,10 +63,6 @@ pub(super) async fn watch(
     endpoint: &str,
     wake: impl Fn(),
 ) -> Result<(), StoreError> {
-    if store.0.server.shares_sessions {
-        // A `LISTEN` would stay behind in a session that goes on to serve other clients.
-        return std::future::pending().await;
-    }
     let mut heard = store.0.notifier.heard.subscribe();
     let mut listening = std::pin::pin!(listen(store));
     loop {
@@ -78,6 +78,10 @@ pub(super) async fn watch(
 /// Ends when the store's connections are reset, because a silent link would never end it.
 async fn listen(store: &PgStore) -> Result<(), sqlx::Error> {
     let (server, notifier) = (&store.0.server, &store.0.notifier);
+    if server.shares_sessions {
+        // A `LISTEN` would stay behind in a session that goes on to serve other clients.
+        return std::future::pending().await;
+    }
     let _only_listener = notifier.listening.lock().await;
     let mut reset = server.resets.subscribe();
     let listening = async {

@@ -7,7 +7,7 @@ use sqlx::{Connection, Executor, PgConnection, PgPool, Row};
 use super::{
     PgStore,
     connections::patiently,
-    server::{Server, code},
+    server::{LOCK_TIMED_OUT, Server, code},
 };
 use crate::OpenError;
 
@@ -15,6 +15,7 @@ use crate::OpenError;
 /// table wait behind it, so it waits briefly and starts again.
 const BEGIN_MIGRATION: &str = "
     BEGIN ISOLATION LEVEL READ COMMITTED;
+    SET LOCAL idle_in_transaction_session_timeout = '5s';
     SET LOCAL statement_timeout = 0;
     SET LOCAL lock_timeout = 0;
     SELECT pg_advisory_xact_lock(7525356009714446948);
@@ -98,7 +99,6 @@ async fn version(connection: &mut PgConnection) -> Result<usize, sqlx::Error> {
 }
 
 async fn migrate(connection: &mut PgConnection) -> Result<(), sqlx::Error> {
-    const LOCK_TIMED_OUT: &str = "55P03";
     let mut tries = 1;
     loop {
         match try_migrate(connection).await {

@@ -6,6 +6,8 @@ use hookward::inbox::driver::StoreError;
 use sqlx::{PgConnection, PgPool};
 use tokio::sync::watch;
 
+pub(super) const LOCK_TIMED_OUT: &str = "55P03";
+
 pub(super) struct Server {
     pub(super) pool: PgPool,
     /// Whether a pooler gives each transaction any session, so that settings must not outlast one.
@@ -87,10 +89,12 @@ impl Server {
     /// Sorts an error by whether the connection can be used again.
     pub(super) fn classify(&self, error: sqlx::Error) -> StoreError {
         const READ_ONLY: &str = "25006";
+        const DEADLOCK: &str = "40P01";
         const TIMED_OUT: &str = "57014";
         // The classes for connections, resources, shutdowns and the server's own failures.
         const OF_THE_SERVER: [&str; 5] = ["08", "25", "53", "57", "58"];
         let is_refusal = match code(&error).as_deref() {
+            Some(LOCK_TIMED_OUT | DEADLOCK) => return StoreError::Locked(error.into()),
             Some(READ_ONLY) => {
                 self.resets.send_replace(());
                 false
@@ -111,7 +115,12 @@ impl Server {
 impl Purpose {
     /// Longer than the server's own timeout, so that running out of it means a dead link.
     pub(super) fn patience(self) -> Duration {
-        Duration::from_secs(if self == Self::Admin { 60 } else { 7 })
+        Duration::from_secs(match self {
+            Self::Intake | Self::Work => 7,
+            // Its commit runs the user's deferred triggers, and has no timeout on the server.
+            Self::Handler => 25,
+            Self::Admin => 60,
+        })
     }
 }
 

@@ -9,7 +9,10 @@ use std::{
 
 use hookward::{
     dedupe::Token,
-    inbox::driver::{BeginParams, Commit, Revocation, StoreError},
+    inbox::{
+        HandlerError,
+        driver::{BeginParams, Commit, Revocation, StoreError},
+    },
 };
 use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection};
 use tokio::{runtime::Handle, sync::OwnedSemaphorePermit};
@@ -72,7 +75,8 @@ impl PgTransaction {
         let mut reset = self.link.reset.clone();
         Box::pin(async move {
             let _ = reset.changed().await;
-            "the link to the database was lost, so its transaction was rolled back".into()
+            let reason = "the link to the database was lost, so its transaction was rolled back";
+            HandlerError::retry_after(reason, Duration::ZERO)
         })
     }
 
@@ -109,8 +113,8 @@ impl PgTransaction {
                 self.link.begun = next;
                 self.finish();
             }
-            Ok(_) | Err(StoreError::Refused(_)) => self.rollback().await,
-            Err(_) => {}
+            Err(StoreError::Unavailable(_)) => {}
+            _ => self.rollback().await,
         }
         result
     }

@@ -107,11 +107,11 @@ const STRAYS: &str = "
         ORDER BY started DESC, order_at, number LIMIT 1)
     WHERE +head.state = 'blocked'";
 
-const ANY_DUE: &str = "
-    SELECT EXISTS (SELECT 1 FROM hookward_inbox INDEXED BY hookward_inbox_ready WHERE state = 'ready' AND endpoint = $1)
-        OR EXISTS (
-            SELECT 1 FROM hookward_inbox INDEXED BY hookward_inbox_pending
-            WHERE state = 'pending' AND token IS NULL AND endpoint = $1 AND due_at <= $2)";
+/// Gives the newest delivery's number, and whether a retry has fallen due.
+const NEWS: &str = "
+    SELECT (SELECT max(number) FROM hookward_inbox), EXISTS (
+        SELECT 1 FROM hookward_inbox INDEXED BY hookward_inbox_pending
+        WHERE state = 'pending' AND token IS NULL AND endpoint = $1 AND due_at <= $2)";
 
 impl InboxStore for SqliteStore {
     type Transaction = SqliteTransaction;
@@ -200,9 +200,11 @@ impl InboxStore for SqliteStore {
     }
 
     async fn watch(&self, endpoint: &str, wake: impl Fn() + Send + Sync) -> Result<(), StoreError> {
+        let mut seen: Option<i64> = None;
         loop {
-            let is_due = query_scalar(ANY_DUE).bind(endpoint).bind(now()).fetch_one(&self.readers);
-            if is_due.await.map_err(unavailable)? {
+            let news = query_as(NEWS).bind(endpoint).bind(now()).fetch_one(&self.readers);
+            let (newest, is_due): (_, bool) = news.await.map_err(unavailable)?;
+            if std::mem::replace(&mut seen, newest) != newest || is_due {
                 wake();
             }
             tokio::time::sleep(WATCH_INTERVAL).await;

@@ -4,13 +4,16 @@
 use std::{
     fmt,
     ops::{Deref, DerefMut},
-    sync::Arc,
+    sync::{Arc, Weak},
     time::{Duration, Instant},
 };
 
 use hookward::inbox::driver::{BeginParams, Commit, Revocation, StoreError};
 use sqlx::{SqliteConnection, error::ErrorKind, query};
-use tokio::sync::{OwnedSemaphorePermit, oneshot};
+use tokio::{
+    sync::{OwnedSemaphorePermit, oneshot},
+    time::{sleep, sleep_until},
+};
 
 use super::{
     json_list, refused, unavailable,
@@ -22,6 +25,10 @@ use super::{
 const LONGEST_TURN: Duration = Duration::from_secs(2);
 /// Lets the worker cancel the handler, and say why, before SQLite interrupts its statement.
 const INTERRUPT_DELAY: Duration = Duration::from_millis(100);
+/// After a turn this long, the next handler waits for [`REST`]. Deliveries have queued up meanwhile,
+/// in more than one batch, and none of them should wait out a second slow handler.
+const SLOW_TURN: Duration = Duration::from_millis(250);
+const REST: Duration = Duration::from_millis(50);
 /// A group this old is committed before another handler joins it.
 const LONGEST_GROUP: Duration = Duration::from_millis(20);
 
@@ -38,7 +45,7 @@ const MARK_AND_RELEASE: &str = "
 pub struct SqliteTransaction {
     turn: Turn,
     params: BeginParams,
-    deadline: Instant,
+    began: Instant,
     place_in_line: OwnedSemaphorePermit,
 }
 
@@ -65,19 +72,19 @@ impl SqliteTransaction {
         if turn.session.group.is_none() {
             turn.begin().await?;
             query("SAVEPOINT hookward_handler").execute(&mut *turn).await.map_err(unavailable)?;
-            let began = Instant::now();
+            let began = Arc::new(Instant::now());
+            tokio::spawn(commit_in_turn(writer.clone(), Arc::downgrade(&began)));
             turn.session.group = Some(Group { began, members: Vec::new() });
-            tokio::spawn(commit_in_turn(writer.clone(), began));
         }
-        let deadline = Instant::now() + LONGEST_TURN;
-        turn.interrupt_at(Some(deadline + INTERRUPT_DELAY));
-        Ok(Self { turn, params: params.clone(), deadline, place_in_line })
+        let began = Instant::now();
+        turn.interrupt_at(Some(began + LONGEST_TURN + INTERRUPT_DELAY));
+        Ok(Self { turn, params: params.clone(), began, place_in_line })
     }
 
     pub(super) fn revoked(&self) -> Revocation {
-        let deadline = self.deadline.into();
+        let deadline = (self.began + LONGEST_TURN).into();
         Box::pin(async move {
-            tokio::time::sleep_until(deadline).await;
+            sleep_until(deadline).await;
             "it kept its transaction open for over 2 s, and SQLite cannot store deliveries meanwhile; \
              do slow work before the first call to connection()"
                 .into()
@@ -106,8 +113,7 @@ impl SqliteTransaction {
         if alone {
             self.turn.commit_group().await;
         }
-        self.turn.end();
-        drop(self.place_in_line);
+        self.leave(true).await;
         match committed.await {
             Ok(Ok(())) => Ok(Commit::Committed),
             Ok(Err(error)) if alone => Err(StoreError::Refused(error.into())),
@@ -118,29 +124,45 @@ impl SqliteTransaction {
 
     /// If the savepoint is gone, the handler has ended the whole group, whose members then run again.
     pub(super) async fn rollback(mut self) {
-        if query("ROLLBACK TO hookward_handler").execute(&mut *self.turn).await.is_ok() {
-            self.turn.end();
+        let is_intact =
+            query("ROLLBACK TO hookward_handler").execute(&mut *self.turn).await.is_ok();
+        self.leave(is_intact).await;
+    }
+
+    async fn leave(self, is_intact: bool) {
+        let Self { mut turn, began, place_in_line: _place_in_line, .. } = self;
+        let was_slow = began.elapsed() >= SLOW_TURN;
+        if is_intact {
+            if was_slow {
+                turn.commit_group().await;
+            }
+            turn.end();
+        } else {
+            drop(turn);
+        }
+        if was_slow {
+            sleep(REST).await;
         }
     }
 }
 
 /// Commits a group as soon as no handler is waiting to join it, so a lone one waits for nothing.
-async fn commit_in_turn(writer: Arc<Writer>, began: Instant) {
-    // A permit that is given back goes to the next in line, if there is one.
-    let _place_in_line = loop {
-        let place = writer.line.acquire().await;
-        if began.elapsed() >= LONGEST_GROUP {
-            break place.ok();
+async fn commit_in_turn(writer: Arc<Writer>, began: Weak<Instant>) {
+    let is_young = || began.upgrade().is_some_and(|began| began.elapsed() < LONGEST_GROUP);
+    let mut place_in_line = writer.line.acquire().await.ok();
+    while is_young() {
+        // A permit that is given back goes to the next in line, if there is one.
+        drop(place_in_line);
+        place_in_line = writer.line.try_acquire().ok();
+        if place_in_line.is_some() || writer.line.is_closed() {
+            break;
         }
-        drop(place);
-        if let Ok(place) = writer.line.try_acquire() {
-            break Some(place);
-        }
-    };
-    if let Ok(mut turn) = writer.turn().await {
-        if turn.session.group.as_ref().is_some_and(|group| group.began == began) {
-            turn.commit_group().await;
-        }
+        place_in_line = writer.line.acquire().await.ok();
+    }
+    if began.strong_count() > 0
+        && let Ok(mut turn) = writer.turn().await
+    {
+        turn.commit_group().await;
         turn.end();
     }
 }

@@ -48,7 +48,8 @@ pub(super) struct Session {
 }
 
 pub(super) struct Group {
-    pub(super) began: Instant,
+    /// When it began. The task that will commit it has a weak reference, and so sees it end.
+    pub(super) began: Arc<Instant>,
     /// Each hears whether the commit succeeded.
     pub(super) members: Vec<oneshot::Sender<Result<(), String>>>,
 }

@@ -30,14 +30,19 @@ struct Request {
     committed: Committed,
 }
 
+impl Request {
+    fn new(rows: Vec<NewDelivery>, committed: Committed) -> Self {
+        Self { bytes: rows.iter().map(|row| row.record.body.len()).sum(), rows, committed }
+    }
+}
+
 /// Returns once all the rows are durable, or were already there.
 pub(super) async fn submit<S: InboxStore>(
     inbox: &Arc<Shared<S>>,
     rows: Vec<NewDelivery>,
 ) -> Result<(), BoxError> {
     let (committed, result) = oneshot::channel();
-    let bytes = rows.iter().map(|row| row.record.body.len()).sum();
-    if inbox.queue.push(Request { rows, bytes, committed })? {
+    if inbox.queue.push(Request::new(rows, committed))? {
         // A task, so that the commit goes on for the others if this sender hangs up.
         tokio::spawn(Committer { inbox: inbox.clone(), is_drained: false }.run());
     }
@@ -55,6 +60,14 @@ struct Waiting {
     has_committer: bool,
 }
 
+impl Waiting {
+    fn add(&mut self, request: Request) {
+        self.bytes += request.bytes;
+        self.rows += request.rows.len();
+        self.requests.push_back(request);
+    }
+}
+
 impl Queue {
     fn lock(&self) -> MutexGuard<'_, Waiting> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
@@ -69,9 +82,7 @@ impl Queue {
         {
             return Err("its queue is full; the database is too slow for this load".into());
         }
-        waiting.bytes += request.bytes;
-        waiting.rows += request.rows.len();
-        waiting.requests.push_back(request);
+        waiting.add(request);
         Ok(!std::mem::replace(&mut waiting.has_committer, true))
     }
 
@@ -117,13 +128,20 @@ impl<S: InboxStore> Committer<S> {
             }
             let mut result = self.store(&deliveries).await;
             // A batch that is refused is tried request by request, so that a bad one fails alone.
-            let mut is_split = matches!(result, Err(StoreError::Refused(_))) && waiters.len() > 1;
+            let mut is_split =
+                matches!(result, Err(StoreError::Refused(_) | StoreError::Locked(_)))
+                    && waiters.len() > 1;
             let mut rest = &deliveries[..];
             for (count, committed) in waiters {
                 let rows = rest.split_off(..count).unwrap_or_default();
                 if is_split {
                     result = self.store(rows).await;
                     is_split = !matches!(result, Err(StoreError::Unavailable(_)));
+                }
+                if matches!(result, Err(StoreError::Locked(_))) && !committed.is_closed() {
+                    // It goes behind the others, for as long as its sender waits.
+                    self.inbox.queue.lock().add(Request::new(rows.to_vec(), committed));
+                    continue;
                 }
                 let _ = committed.send(result.as_ref().copied().map_err(ToString::to_string));
             }

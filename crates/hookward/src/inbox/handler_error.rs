@@ -25,8 +25,7 @@ impl HandlerError {
     /// Tries again after `wait`, as a `Retry-After` header asks, and spends no attempt.
     ///
     /// A wait is at most 24 hours. Once a delivery's waits add up to 24 hours, with each counted as
-    /// at least a second, further ones spend attempts like any failure. From a batched handler, it
-    /// postpones the whole batch.
+    /// at least a second, further ones spend attempts like any failure.
     pub fn retry_after(error: impl Into<BoxError>, wait: Duration) -> Self {
         Self { error: error.into(), retry: Retry::After(wait) }
     }

@@ -98,7 +98,8 @@ impl<S: InboxStore> Inbox<S> {
     }
 
     /// Stores a delivery that you verified yourself. `Ok` means that it is durable, or was already
-    /// there: answer 200. On an error answer 503.
+    /// there: answer 200. On an error answer 503. It waits while the database is locked, so give it
+    /// a timeout below the sender's.
     pub async fn enqueue(&self, delivery: &Delivery) -> Result<(), BoxError> {
         self.enqueue_all(std::slice::from_ref(delivery)).await
     }

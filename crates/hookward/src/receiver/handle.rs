@@ -82,7 +82,10 @@ impl Verified<'_> {
     /// Commits the events to an inbox, all or none. Its unique key drops repeats.
     #[cfg(feature = "inbox")]
     pub async fn store<S: crate::inbox::InboxStore>(self, inbox: &crate::inbox::Inbox<S>) -> Reply {
-        let (shared, storing) = (&self.receiver.0, inbox.enqueue_all(&self.deliveries));
+        let shared = &self.receiver.0;
+        // In the span, so that the worker's can link to it.
+        let storing =
+            tracing::Instrument::instrument(inbox.enqueue_all(&self.deliveries), self.span.clone());
         if let Err(error) = crate::guard::call_within(shared.store_timeout, storing).await {
             let cause = format!("the inbox could not store the delivery: {error}");
             return self.failed(Outcome::StoreFailed.because(cause));

@@ -55,7 +55,7 @@ async fn a_batch_is_what_is_due_and_a_lone_event_waits_for_nothing() {
 
 #[tokio::test(start_paused = true)]
 async fn only_the_guilty_delivery_fails_and_spends_an_attempt() {
-    for guilty in ["errs", "permanent", "panics", "stalls", "malformed"] {
+    for guilty in ["errs", "permanent", "panics", "stalls", "waits", "malformed"] {
         let desk = Desk::new();
         desk.deliver_many(20).await;
         desk.deliver_for(None, guilty, if guilty == "malformed" { "{" } else { "{}" }).await;
@@ -66,7 +66,7 @@ async fn only_the_guilty_delivery_fails_and_spends_an_attempt() {
         sleep(SECOND * 60).await;
 
         let state = if guilty == "permanent" { State::Dead } else { State::Pending };
-        assert_eq!(desk.standing(guilty).await, (state, 1));
+        assert_eq!(desk.standing(guilty).await, (state, u32::from(guilty != "waits")));
         for id in 0..31 {
             assert_eq!(
                 desk.standing(&id.to_string()).await,
@@ -79,18 +79,4 @@ async fn only_the_guilty_delivery_fails_and_spends_an_attempt() {
             "{sizes:?}"
         );
     }
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_wait_postpones_the_whole_batch() {
-    let desk = Desk::new();
-    desk.deliver_many(3).await;
-    desk.deliver("waits").await;
-    let (sizes, worker) = batched(&desk);
-    let _running = start(worker);
-    sleep(HOUR - SECOND).await;
-    assert_eq!(
-        (sizes.lock().unwrap().clone(), desk.standing("0").await),
-        (vec![4], (State::Pending, 0))
-    );
 }

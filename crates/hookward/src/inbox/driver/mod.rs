@@ -24,7 +24,7 @@ pub use params::{
     SettleParams, StoreParams,
 };
 
-use super::{InboxAdmin, State};
+use super::{HandlerError, InboxAdmin, State};
 use crate::BoxError;
 
 /// Where deliveries are kept. Each step is atomic and durable, and timed by the store's clock.
@@ -81,7 +81,8 @@ pub trait InboxStore: Clone + Send + Sync + 'static {
         params: &BeginParams,
     ) -> impl Future<Output = Result<Self::Transaction, StoreError>> + Send;
 
-    /// A future that completes, with the reason, when the handler must give up this transaction.
+    /// A future that completes when the handler must give up this transaction. Its output stands in
+    /// for the handler's own error.
     fn revoked(&self, transaction: &Self::Transaction) -> Revocation;
 
     /// Commits the handler's writes together with a mark on each of its deliveries that it was
@@ -111,7 +112,7 @@ pub trait InboxStore: Clone + Send + Sync + 'static {
 }
 
 /// What [`InboxStore::revoked`] returns.
-pub type Revocation = Pin<Box<dyn Future<Output = BoxError> + Send>>;
+pub type Revocation = Pin<Box<dyn Future<Output = HandlerError> + Send>>;
 
 /// What became of a handler's transaction.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -137,6 +138,9 @@ pub enum StoreError {
     /// The store answered with an error, and the step took no effect.
     #[error(transparent)]
     Refused(BoxError),
+    /// The step waited in vain for another party's lock, and took no effect.
+    #[error(transparent)]
+    Locked(BoxError),
 }
 
 /// Runs a step with a backstop, in case a store panics or breaks its own bound.

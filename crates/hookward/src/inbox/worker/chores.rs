@@ -5,7 +5,10 @@ use std::{
     time::Duration,
 };
 
-use tokio::{task::JoinSet, time::sleep};
+use tokio::{
+    task::JoinSet,
+    time::{Instant, sleep},
+};
 
 use super::source::{Crew, Source};
 use crate::inbox::{
@@ -13,7 +16,8 @@ use crate::inbox::{
     driver::{PruneParams, step},
 };
 
-const PRUNE_BATCH: u32 = 1000;
+const PRUNE_BATCH: [u32; 2] = [16, 1024];
+const QUICK_STEP: Duration = Duration::from_millis(100);
 
 /// They stop when the set is dropped.
 pub(super) fn start<S: InboxStore>(source: &Arc<Source<S>>, crew: &Arc<Crew>) -> JoinSet<()> {
@@ -36,21 +40,25 @@ pub(super) fn start<S: InboxStore>(source: &Arc<Source<S>>, crew: &Arc<Crew>) ->
 
 /// Deletes what has outlived its retention, in steps short enough to hold up nothing else.
 pub(super) async fn prune<S: InboxStore>(source: &Source<S>) {
-    let (endpoint, limit) = (source.endpoint(), PRUNE_BATCH);
-    prune_all(source, PruneParams { endpoint, age: source.retention, limit, only_erase: false })
-        .await;
+    prune_all(source, source.retention, false).await;
     if let Some(age) = source.body_retention {
-        prune_all(source, PruneParams { endpoint, age, limit, only_erase: true }).await;
+        prune_all(source, age, true).await;
     }
 }
 
-async fn prune_all<S: InboxStore>(source: &Source<S>, params: PruneParams<'_>) {
+/// A step's cost depends on the size of its bodies, so steps grow only while they are quick.
+async fn prune_all<S: InboxStore>(source: &Source<S>, age: Duration, only_erase: bool) {
+    let [least, most] = PRUNE_BATCH;
+    let mut params = PruneParams { endpoint: source.endpoint(), age, limit: least, only_erase };
     loop {
+        let start = Instant::now();
         match step(source.store().prune(params)).await {
-            Ok(count) if count < PRUNE_BATCH.into() => return,
-            Ok(_) => sleep(Duration::from_millis(10)).await,
+            Ok(count) if count < params.limit.into() => return,
+            Ok(_) if start.elapsed() < QUICK_STEP => params.limit = most.min(params.limit * 2),
+            Ok(_) => params.limit = least.max(params.limit / 2),
             Err(error) => return source.warn("prune the inbox", &error),
         }
+        sleep(Duration::from_millis(10)).await;
     }
 }
 

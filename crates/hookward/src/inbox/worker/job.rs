@@ -117,7 +117,7 @@ impl Job {
                 Ok(Err(error)) => (Verdict::Failed(error), None),
                 Err(why) => (Verdict::Failed(format!("the handler {why}").into()), None),
             },
-            reason = revoked => (Verdict::Failed(reason.into()), None),
+            error = revoked => (Verdict::Failed(error), None),
         }
     }
 

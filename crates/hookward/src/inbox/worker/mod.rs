@@ -11,23 +11,14 @@ mod run;
 mod settle;
 mod source;
 mod state;
+mod threads;
 
-use std::{
-    fmt,
-    future::pending,
-    pin::pin,
-    sync::{Arc, LazyLock},
-    time::Duration,
-};
+use std::{fmt, future::pending, pin::pin, sync::Arc, time::Duration};
 
 pub use health::Health;
 pub use outcome::DeadLetter;
 use source::{Crew, Handler, Source, Until};
-use tokio::{
-    runtime::{Builder, Handle, Runtime},
-    sync::watch,
-    task::JoinSet,
-};
+use tokio::{runtime::Handle, sync::watch, task::JoinSet};
 
 use super::{HandlerError, Inbox, InboxStore, Transaction};
 use crate::{BoxError, ConfigError, Delivery, FromDelivery};
@@ -37,19 +28,6 @@ const DEFAULT_BATCH_SIZE: u32 = 256;
 const MAX_BATCH_SIZE: u32 = 1024;
 const MAX_CONCURRENCY: u32 = 1 << 20;
 const YEAR: Duration = Duration::from_hours(365 * 24);
-
-/// Handlers get threads of their own, so that one that blocks delays neither a delivery nor the
-/// renewal of a lease. With more threads than slots, it does not delay another handler's open
-/// transaction either. It is never shut down, because connections that handlers open belong to it.
-static HANDLERS: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let threads = cores.max(2 * DEFAULT_CONCURRENCY as usize);
-    Builder::new_multi_thread()
-        .worker_threads(threads)
-        .enable_all()
-        .thread_name("hookward-handler")
-        .build()
-});
 
 type Sources<S> = Vec<Arc<Source<S>>>;
 
@@ -283,9 +261,7 @@ impl<S: InboxStore> Worker<S> {
     fn start(self) -> Result<(Sources<S>, Arc<Crew>), ConfigError> {
         let runtime = match self.runtime {
             Some(runtime) => runtime,
-            None => HANDLERS.as_ref().map(|runtime| runtime.handle().clone()).map_err(|error| {
-                ConfigError::Setting(format!("cannot start the handlers' threads: {error}"))
-            })?,
+            None => threads::shared()?,
         };
         let endpoints = self.sources.iter().map(|source| source.endpoint().to_owned()).collect();
         let crew = Crew::new(self.concurrency.unwrap_or(DEFAULT_CONCURRENCY), runtime, endpoints);

@@ -27,7 +27,6 @@ use crate::{
     inbox::{
         InboxStore, State,
         driver::{ClaimParams, Claimed, RenewParams, RescueParams, StoreError, step},
-        handler_error::Retry,
     },
 };
 
@@ -36,6 +35,8 @@ const MAX_CLAIM_BYTES: u64 = 8 << 20;
 const MAX_HELD_BYTES: u64 = 64 << 20;
 /// Past this, claims pause until the store has taken the outcomes.
 const MAX_UNRECORDED: usize = 2048;
+/// Each dead letter's callback holds its body, so claims also pause while this many are running.
+const MAX_CALLBACKS: usize = 16;
 /// Halving the largest batch takes 10. The rest are for conflicts between transactions.
 const MAX_RERUNS: u32 = 20;
 /// How long the last outcomes get to be recorded, after the grace period.
@@ -270,7 +271,7 @@ impl<S: InboxStore> Run<S> {
             Verdict::Conflict => "its transaction keeps conflicting with others".into(),
             Verdict::Failed(failure) => failure,
         };
-        if job.deliveries.len() > 1 && !matches!(failure.retry, Retry::After(_)) {
+        if job.deliveries.len() > 1 {
             let deliveries = job.deliveries.split_off(job.deliveries.len() / 2);
             self.queue.rerun(Job { deliveries, fence: job.fence.clone(), reruns: job.reruns });
             self.queue.rerun(job);
@@ -280,7 +281,9 @@ impl<S: InboxStore> Run<S> {
     }
 
     fn claim(&mut self) {
-        let has_room = self.held_bytes < MAX_HELD_BYTES && self.unrecorded < MAX_UNRECORDED;
+        let has_room = self.held_bytes < MAX_HELD_BYTES
+            && self.busy.callbacks < MAX_CALLBACKS
+            && self.unrecorded < MAX_UNRECORDED;
         let is_time = self.pace.is_worth_claiming() && self.pace.gathers_until().is_none();
         if self.busy.claim || !has_room || !self.is_working() || !is_time {
             return;
