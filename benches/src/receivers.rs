@@ -103,7 +103,8 @@ fn by_hand(database: &Database, kind: &str) -> MethodRouter {
                 let delivery: Delivery = verifier.verify(&headers, body).unwrap();
                 let event = |sql| query(sql).bind(delivery.id()).bind(&delivery.body()[..]);
                 if &*kind == "one-insert" {
-                    return drop(event(EVENT).execute(&pool).await.unwrap());
+                    event(EVENT).execute(&pool).await.unwrap();
+                    return;
                 }
                 let webhook = delivery.parse().unwrap();
                 if &*kind == "one-trip" {

@@ -61,7 +61,7 @@ async fn neither_locked_rows_nor_a_pool_that_handlers_hold_stop_the_rest() {
                 match delivery.id().unwrap() {
                     "locked" => gated.pass().await,
                     id if id.starts_with("slow") => {
-                        drop(sqlx::query("SELECT pg_sleep(24)").execute(&pool).await?)
+                        sqlx::query("SELECT pg_sleep(24)").execute(&pool).await?;
                     }
                     _ => {}
                 }

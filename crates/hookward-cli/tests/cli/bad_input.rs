@@ -23,7 +23,7 @@ fn a_wrong_call_gets_one_line_and_creates_nothing() {
         ("sign - --secret-file missing", "cannot read the secret file"),
         ("inbox stats", "DATABASE_URL"),
         ("inbox list --state lost", "pending, running, done and dead"),
-        ("inbox retry", "<NUMBER>"),
+        ("inbox show", "<NUMBER>"),
         ("inbox migrate --database no/such/folder.db", "unable to open"),
         ("inbox migrate --database :memory:", "durable"),
     ];

@@ -51,7 +51,7 @@ async fn deliveries_share_commits_and_the_queue_holds_4096() {
             .await;
     assert_eq!(results.iter().filter(|result| result.is_ok()).count(), 1 + 4096);
     assert!(results[4100].as_ref().is_err_and(|error| error.contains("its queue is full")));
-    assert_eq!((*commits.lock().unwrap(), desk.count(State::Pending).await), (1 + 4096 / 256, 1));
+    assert_eq!((desk.count(State::Pending).await, *commits.lock().unwrap()), (1, 1 + 4096 / 256));
 }
 
 #[tokio::test(start_paused = true)]

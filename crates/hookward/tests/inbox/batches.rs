@@ -46,10 +46,8 @@ async fn a_batch_is_what_is_due_and_a_lone_event_waits_for_nothing() {
         sleep(MS * 100).await;
         desk.deliver("lone").await;
         sleep(MS).await;
-        assert_eq!(
-            (&sizes.lock().unwrap().clone()[..], desk.count(State::Done).await),
-            (expected, 301)
-        );
+        assert_eq!(desk.count(State::Done).await, 301);
+        assert_eq!(&sizes.lock().unwrap()[..], expected);
     }
 }
 

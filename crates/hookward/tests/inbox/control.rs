@@ -199,7 +199,7 @@ async fn an_idle_worker_polls_once_a_second_and_prunes_in_steps() {
     let before = std::mem::take(&mut *claims.lock().unwrap());
     sleep(SECOND * 20).await;
     assert!(before < 100 + 30, "quick handlers get large claims: {before}");
-    assert_eq!((*claims.lock().unwrap(), desk.count(State::Done).await), (20, 0));
+    assert_eq!((desk.count(State::Done).await, *claims.lock().unwrap()), (0, 20));
 }
 
 #[test]

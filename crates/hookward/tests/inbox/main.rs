@@ -11,6 +11,7 @@ mod order;
 mod simulation;
 
 use std::{
+    collections::VecDeque,
     sync::{Arc, Mutex},
     time::Duration,
 };
@@ -166,8 +167,8 @@ fn scripted(
     step: Step,
     script: &[Option<Fault>],
 ) -> impl Fn(Step) -> Option<Fault> + Send + Sync + use<> {
-    let script = Mutex::new(script.to_vec().into_iter());
-    move |called| (called == step).then(|| script.lock().unwrap().next().flatten()).flatten()
+    let script = Mutex::new(VecDeque::from(script.to_vec()));
+    move |called| (called == step).then(|| script.lock().unwrap().pop_front().flatten()).flatten()
 }
 
 fn count_of(step: Step) -> (Arc<Mutex<usize>>, impl Fn(Step) -> Option<Fault> + Send + Sync) {

@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use hookward::{
     Delivery, Provider,
     inbox::{HandlerError, State},
@@ -97,7 +99,7 @@ async fn a_key_function_that_fails_or_rambles_costs_no_delivery() {
     for (id, wait) in kinds {
         assert_eq!(
             (desk.starts(id), desk.starts(&format!("{id}2"))),
-            (vec![MS * 0], vec![SECOND * wait]),
+            (vec![Duration::ZERO], vec![SECOND * wait]),
             "{id}"
         );
     }
