@@ -8,6 +8,7 @@ use hookward::{
 };
 use hookward_sqlx::SqliteStore;
 use hookward_tests::{eventually, pair};
+use serde_json::json;
 use sqlx::sqlite::SqliteConnectOptions;
 
 use crate::{Database, Pool, Store, deliver};
@@ -15,6 +16,7 @@ use crate::{Database, Pool, Store, deliver};
 crate::on_both_databases!(
     concurrent_repeats_are_stored_once_for_each_endpoint,
     one_bad_row_does_not_fail_its_neighbours,
+    a_request_of_many_events_is_stored_whole_or_not_at_all,
     any_text_can_be_stored_and_credentials_never_are,
     expired_dedupe_keys_are_swept,
     a_burst_during_a_pause_is_taken_whole,
@@ -39,7 +41,7 @@ async fn concurrent_repeats_are_stored_once_for_each_endpoint(database: Database
     }
 }
 
-async fn one_bad_row_does_not_fail_its_neighbours(database: Database<impl Store>) {
+async fn refuse_id_17(database: &Database<impl Store>) {
     let refuse = match database.pool {
         Pool::Sqlite(_) => {
             "CREATE TRIGGER t BEFORE INSERT ON hookward_records WHEN new.id = '17' BEGIN SELECT raise(ABORT, 'no'); END"
@@ -47,9 +49,28 @@ async fn one_bad_row_does_not_fail_its_neighbours(database: Database<impl Store>
         Pool::Postgres(_) => "ALTER TABLE hookward_records ADD CHECK (id <> '17')",
     };
     database.pool.execute(refuse).await;
+}
+
+async fn one_bad_row_does_not_fail_its_neighbours(database: Database<impl Store>) {
+    refuse_id_17(&database).await;
     let statuses = join_all((0..40).map(async |id| database.deliver(&id.to_string()).await)).await;
     assert_eq!(statuses, Vec::from_iter((0..40).map(|id| if id == 17 { 503 } else { 200 })));
     assert_eq!(database.store.count(None, State::Pending).await.unwrap(), 39);
+}
+
+async fn a_request_of_many_events_is_stored_whole_or_not_at_all(database: Database<impl Store>) {
+    refuse_id_17(&database).await;
+    let (sender, builder) = pair(Provider::quickbooks());
+    let receiver = builder.store_timeout(Duration::from_secs(20)).build().unwrap();
+    let send = async |ids: Vec<u32>| {
+        let events = Vec::from_iter(ids.iter().map(|id| json!({ "id": id.to_string() })));
+        deliver(&receiver, &database.inbox, &sender.request(json!(events).to_string()).sign()).await
+    };
+    let with_repeats = (1000..10_000).chain(1000..2000).collect();
+    let statuses = tokio::join!(send((0..600).rev().collect()), send(with_repeats));
+    assert_eq!(statuses, (503, 200));
+    assert_eq!(send((9990..10_010).collect()).await, 200);
+    assert_eq!(database.store.count(None, State::Pending).await.unwrap(), 9010);
 }
 
 async fn any_text_can_be_stored_and_credentials_never_are(database: Database<impl Store>) {
