@@ -149,11 +149,41 @@ async fn only_the_vendors_hosts_are_asked_and_only_so_often() {
     }
     assert_eq!((outcome(&receiver, &naming(PAYPAL)).await, site.fetches()), (Outcome::Handled, 10));
 
+    // The flood goes on until the key is too old to use, and does not keep it from being refreshed.
+    tokio::time::advance(Duration::from_hours(25)).await;
+    for number in 0..50 {
+        outcome(&receiver, &naming(&format!("{PAYPAL}{number}"))).await;
+    }
+    assert_eq!((outcome(&receiver, &naming(PAYPAL)).await, site.fetches()), (Outcome::Handled, 21));
+
     let (key, site, receiver) = setup("sns");
     for host in ["sns.s3-us-west-2", "sns.eu-west-1", "bucket.s3"] {
         let body = format!(r#"{{"SigningCertURL":"{}"}}"#, SNS.replace("sns.us-east-1", host));
         let signed = sender(named("sns"), &key).request(body).sign();
         assert_eq!((outcome(&receiver, &signed).await, site.fetches()), (Outcome::BadSignature, 0));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_token_with_a_wrong_claim_or_algorithm_is_refused_before_any_fetch() {
+    let (key, site, receiver) = setup("google-pubsub");
+    let signed = sender(named("google-pubsub"), &key).request("{}").sign();
+    let token = signed.header("authorization").unwrap().strip_prefix("Bearer ").unwrap();
+    for (part, from, to) in [
+        (0, "RS256", "HS256"),
+        (1, "accounts.google.com", "accounts.example.com"),
+        (1, r#""email_verified":true"#, r#""email_verified":false"#),
+    ] {
+        let mut parts = Vec::from_iter(token.split('.').map(str::to_owned));
+        let text = String::from_utf8(BASE64_URL_SAFE_NO_PAD.decode(&parts[part]).unwrap()).unwrap();
+        parts[part] = BASE64_URL_SAFE_NO_PAD.encode(text.replace(from, to));
+        let mut altered = signed.clone();
+        altered.headers.retain(|(name, _)| name != "authorization");
+        altered.headers.push(("authorization".into(), format!("Bearer {}", parts.join("."))));
+        assert_eq!(
+            (outcome(&receiver, &altered).await, site.fetches()),
+            (Outcome::BadSignature, 0)
+        );
     }
 }
 

@@ -1,6 +1,9 @@
 //! Every built-in sender, against requests that Hookward's own signer did not make.
 
-use std::{collections::BTreeMap, fmt::Write};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt::Write,
+};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use hmac::{Hmac, KeyInit, Mac};
@@ -11,6 +14,7 @@ use hookward::{
 };
 use hookward_tests::{all_providers, named};
 use serde::Deserialize;
+use serde_json::{Value, json};
 
 use crate::{NOW, at, hex, hmac_sha256};
 
@@ -58,6 +62,44 @@ fn we_accept_and_refuse_what_the_vendors_sdks_do() {
             Err(VerifyError::Mismatch),
             "{provider}"
         );
+    }
+}
+
+#[test]
+fn events_that_differ_in_one_field_have_different_ids() {
+    let adyen = json!({
+        "pspReference": "P", "originalReference": "O", "merchantAccountCode": "A",
+        "merchantReference": "R", "eventCode": "RECURRING_CONTRACT", "success": "true",
+        "amount": { "value": 0, "currency": "EUR" },
+    });
+    let hubspot = json!({
+        "eventId": 1, "portalId": 1, "subscriptionId": 1, "occurredAt": 1, "fromObjectId": 1,
+        "toObjectId": 2, "associationType": "CONTACT_TO_COMPANY", "associationTypeId": 1,
+        "associationRemoved": false, "isPrimaryAssociation": false,
+    });
+    for (name, event) in [("adyen", adyen), ("hubspot", hubspot)] {
+        let mut events = vec![event.clone()];
+        for (key, value) in event.as_object().unwrap() {
+            let mut other = event.clone();
+            other[key] = match value {
+                Value::Bool(_) => json!(true),
+                Value::Object(_) => json!({ "value": 0, "currency": "USD" }),
+                _ => json!("9"),
+            };
+            events.push(other);
+        }
+        let sender = Sender::random(named(name));
+        let verifier = Verifier::new(named(name), [sender.secret()]).unwrap();
+        let ids = BTreeSet::from_iter(events.iter().map(|event| {
+            let body = match name {
+                "adyen" => json!({ "notificationItems": [{ "NotificationRequestItem": event }] }),
+                _ => json!([event]),
+            };
+            let signed = sender.request(body.to_string()).sign();
+            let head = Head::new("/hook", None, &signed.headers);
+            verifier.verify_events(&head, signed.body.clone()).unwrap()[0].id().unwrap().to_owned()
+        }));
+        assert_eq!(ids.len(), events.len(), "{name}");
     }
 }
 

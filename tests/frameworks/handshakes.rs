@@ -75,6 +75,7 @@ async fn zoom_is_answered_with_the_tenants_key_and_only_once_verified(stack: Sta
         serde_json::json!({ "plainToken": "abc", "encryptedToken": mac })
     );
     assert_eq!(server.client.status("/tenants/north", &signed.tampered()).await, 401);
+    assert!(server.handler.started().is_empty());
 }
 
 async fn twitchs_challenge_is_echoed(stack: Stack) {
@@ -83,6 +84,7 @@ async fn twitchs_challenge_is_echoed(stack: Stack) {
     let body =
         r#"{"challenge":"abc","subscription":{"status":"webhook_callback_verification_pending"}}"#;
     assert_eq!(server.client.post("/inbox", &sender.request(body).sign()).await.body, "abc");
+    assert!(server.store.list(&Filter::default()).await.unwrap().is_empty());
 }
 
 async fn a_reply_is_shaped_for_its_sender(stack: Stack) {

@@ -121,8 +121,9 @@ const notificationItems = [{ eventCode: "AUTHORISATION" }, { eventCode: "REFUND"
   const item = { pspReference: "P1", merchantAccountCode: "Shop", merchantReference: `a:${NOTE}`, amount: { value: 1130, currency: "EUR" }, success: "true", ...fields };
   return { NotificationRequestItem: { ...item, additionalData: { hmacSignature: validator.calculateHmac(item, hexKey) } } };
 });
+const reference = `a%3A${NOTE.replace("%", "%25")}`;
 await add("adyen", "@adyen/api-library", hexKey, { body: JSON.stringify({ live: "false", notificationItems }, null, 1), headers: {} },
-  [["P1:AUTHORISATION:true:Shop:1130", "AUTHORISATION"], ["P1:REFUND:true:Shop:1130", "REFUND"]],
+  [[`P1:AUTHORISATION:true:Shop:1130:EUR::${reference}`, "AUTHORISATION"], [`P1:REFUND:true:Shop:1130:EUR:P0:${reference}`, "REFUND"]],
   (s) => JSON.parse(s.body).notificationItems.every((item) => validator.validateHMAC(item.NotificationRequestItem, hexKey)));
 
 const p256 = generateKeyPairSync("ec", { namedCurve: "P-256" });

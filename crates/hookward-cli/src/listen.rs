@@ -123,9 +123,19 @@ impl Listener {
             .with_method(parts.method.as_str());
         let mut chunk = Some(body);
         let verified = Verified::read(&self.receiver, head, |_| Poll::Ready(chunk.take().map(Ok)));
-        let handler = |_| async { Ok::<_, Infallible>(http::Response::new(())) };
-        let Ok(response) = verified.await?.handle(handler).await?;
-        Ok(response.status())
+        let mut has_new_event = false;
+        let handler = |_| {
+            has_new_event = true;
+            async { Ok::<_, Infallible>(http::Response::new(())) }
+        };
+        match verified.await?.handle(handler).await {
+            Ok(Ok(response)) => Ok(response.status()),
+            // A batch is a repeat only if all of it is.
+            Err(reply) if has_new_event && reply.outcome() == Outcome::Duplicate => {
+                Ok(StatusCode::from_u16(reply.status()).unwrap_or_default())
+            }
+            Err(reply) => Err(reply),
+        }
     }
 
     /// A token sender's header is the secret itself.

@@ -80,7 +80,7 @@ impl Field {
     pub(crate) fn is_well_formed(&self) -> bool {
         match &self.0 {
             Place::Header { name, .. } => HeaderName::try_from(name).is_ok(),
-            Place::Body(path) => !path.split('.').any(str::is_empty),
+            Place::Body(path) => !path.split('.').any(|step| matches!(step, "" | "*")),
         }
     }
 
@@ -113,7 +113,7 @@ impl TryFrom<String> for Field {
         };
         field
             .filter(Self::is_well_formed)
-            .ok_or("write header:NAME, header:NAME:PREFIX or body:PATH")
+            .ok_or("write header:NAME, header:NAME:PREFIX or body:PATH, with no `*`: a batch's paths start at the event")
     }
 }
 

@@ -59,6 +59,11 @@ impl<'a> Document<'a> {
         self.exact_text_at(path).or_else(|| self.repaired()?.exact_text_at(path).filter(is_intact))
     }
 
+    /// Like `id_at`, for a part that only narrows an id, and so may be a boolean.
+    pub(crate) fn id_scope_at(&self, path: &str) -> Option<String> {
+        self.id_at(path).or_else(|| Some(self.field::<bool>(path).ok()??.to_string()))
+    }
+
     pub(crate) fn read<T: DeserializeOwned>(&self) -> Result<T, ParseError> {
         self.read_whole(PhantomData)
     }

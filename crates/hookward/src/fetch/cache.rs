@@ -72,7 +72,8 @@ impl KeyCache {
                 None => self.recent.lock().await,
             };
             if self.cached(&url, &id, FRESH_FOR).is_none() {
-                self.remember(rules, &url, &self.fetch(&mut recent, &url).await?)?;
+                let is_known = self.documents().contains_key(&url);
+                self.remember(rules, &url, &self.fetch(&mut recent, &url, is_known).await?)?;
             }
             Ok(())
         };
@@ -90,15 +91,21 @@ impl KeyCache {
         timeout: Duration,
     ) -> Result<bool, VerifyError> {
         let Some(url) = self.scheme.0.confirmation_url(delivery) else { return Ok(false) };
-        let confirming = async { self.fetch(&mut *self.recent.lock().await, &url).await };
+        let confirming = async { self.fetch(&mut *self.recent.lock().await, &url, true).await };
         call_within(timeout, confirming).await.map(|_| true).map_err(|error| {
             VerifyError::KeysUnavailable(format!("the subscription was not confirmed: {error}"))
         })
     }
 
-    async fn fetch(&self, recent: &mut Recent, url: &str) -> Result<Vec<u8>, BoxError> {
+    /// A URL that the vendor has vouched for is outside the shared ration, which forgers can use up.
+    async fn fetch(
+        &self,
+        recent: &mut Recent,
+        url: &str,
+        is_vouched_for: bool,
+    ) -> Result<Vec<u8>, BoxError> {
         recent.retain(|(_, time)| time.elapsed() < WINDOW);
-        if recent.len() >= FETCHES_PER_WINDOW
+        if (!is_vouched_for && recent.len() >= FETCHES_PER_WINDOW)
             || recent.iter().any(|(fetched, time)| fetched == url && time.elapsed() < PAUSE)
         {
             return Err("it was not fetched, to keep within the rate limit".into());

@@ -1,7 +1,7 @@
 //! Fetching the keys that PayPal, SNS and Pub/Sub publish.
 //!
 //! A receiver for one of them that is given no secret does this by itself. It asks only for URLs on
-//! the vendor's own hosts, keeps each answer for an hour, and makes at most 10 fetches a minute.
+//! the vendor's own hosts, keeps each answer for an hour, and tries at most 10 new URLs a minute.
 //! When a key cannot be had, the sender gets 503.
 //!
 //! ```

@@ -1,6 +1,6 @@
 //! Refuses a provider that cannot work, or cannot be safe.
 
-use super::{Field, Provider, TimeFormat};
+use super::{Field, Provider, SecretForm, TimeFormat};
 use crate::{
     ConfigError,
     scheme::{Coverage, Protection, SignaturePlace},
@@ -47,6 +47,14 @@ impl Provider {
             Err("the success status must be from 200 to 299".into())
         } else if self.final_statuses.iter().any(|status| !(300..500).contains(status)) {
             Err("a status that the sender gives up on must be from 300 to 499".into())
+        } else if self
+            .signature_separator
+            .as_deref()
+            .is_some_and(|text| text.is_empty() || !text.chars().all(|c| " ,;".contains(c)))
+        {
+            Err("signatures can be separated only by spaces, commas or semicolons".into())
+        } else if self.secret_form.as_ref().is_some_and(SecretForm::fits_nothing) {
+            Err("a secret's least length is above its greatest".into())
         } else if self.id.is_empty() && !self.id_scope.is_empty() {
             Err("the id has a scope, but there is no id".into())
         } else {

@@ -85,6 +85,10 @@ impl SecretForm {
         self.labelled(Prefix::Required, prefix)
     }
 
+    pub(crate) fn fits_nothing(&self) -> bool {
+        self.length.is_empty()
+    }
+
     pub(crate) fn labelled(self, prefix: Prefix, label: &str) -> Self {
         Self { prefix, label: label.to_owned(), ..self }
     }

@@ -36,7 +36,10 @@ pub(super) fn read(
         }
     }
     for field in &names.id_scope {
-        parts.push(text(field)?);
+        parts.push(match field.body_path() {
+            Some(path) => body.id_scope_at(path).unwrap_or_default().into(),
+            None => text(field)?,
+        });
     }
     while parts.pop_if(|part| part.is_empty()).is_some() {}
     match &parts[..] {

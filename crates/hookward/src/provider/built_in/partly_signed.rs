@@ -30,11 +30,19 @@ impl Provider {
             {field:merchantReference}:{field:amount.value}:{field:amount.currency}:\
             {field:eventCode}:{field:success}";
         let scheme = base64_of(content).key_format(KeyFormat::Hex);
+        // Some events put a stored token or a file's name in `pspReference`, and so share it.
+        let other_signed = [
+            "merchantAccountCode",
+            "amount.value",
+            "amount.currency",
+            "originalReference",
+            "merchantReference",
+        ];
         Self::signed_in_body("adyen", "additionalData.hmacSignature", scheme)
             .secret_form(secret_forms::hex())
             .batch("notificationItems.*.NotificationRequestItem")
             .id_from(["pspReference", "eventCode", "success"].map(Field::body))
-            .id_scope(["merchantAccountCode", "amount.value"].map(Field::body))
+            .id_scope(other_signed.map(Field::body))
             .event_type([Field::body("eventCode")])
             .event_time(Field::body("eventDate"), TimeFormat::Rfc3339)
             .retry_window(hours(30 * 24))

@@ -32,11 +32,18 @@ impl Provider {
         let scheme = base64_of("{method}{url}{body}{timestamp}").public_url(public_url);
         // `eventId` alone is not unique.
         let subject = ["objectId", "propertyName", "fromObjectId", "toObjectId", "messageId"];
+        let association = [
+            "objectTypeId",
+            "associationType",
+            "associationTypeId",
+            "associationRemoved",
+            "isPrimaryAssociation",
+        ];
         Self::new("hubspot", "x-hubspot-signature-v3", scheme)
             .timestamp(Field::header("x-hubspot-request-timestamp"), TimeFormat::Milliseconds)
             .batch("*")
             .id_from(["eventId", "portalId", "subscriptionId", "occurredAt"].map(Field::body))
-            .id_scope(subject.map(Field::body))
+            .id_scope(subject.into_iter().chain(association).map(Field::body))
             .event_type([Field::body("subscriptionType")])
             .event_time(Field::body("occurredAt"), TimeFormat::Milliseconds)
             .waits_for(seconds(5))
