@@ -13,14 +13,15 @@ use hookward::{
     testing::Sender,
 };
 use hookward_axum::WebhookEvent;
-use hookward_tests::eventually;
+use hookward_sqlx::PgStore;
+use hookward_tests::{eventually, servers::Postgres};
 use tokio::{
     sync::{Semaphore, mpsc, oneshot},
     task::JoinHandle,
     time::sleep,
 };
 
-use crate::{Database, Store, deliver};
+use crate::{Database, Pool, Store, deliver};
 
 crate::on_both_databases!(
     a_worker_gets_the_event_that_an_inline_handler_would,
@@ -322,4 +323,26 @@ fn an_error_shows_each_of_its_causes_once() {
         }
     }
     assert_eq!(HandlerError::from(Silent(root())).to_string(), "cannot save: the disk is full");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL; tests/run runs it"]
+async fn a_commit_that_always_conflicts_spends_an_attempt_in_the_end() {
+    let server = Postgres::start();
+    let store = PgStore::open(server.pool().await).await.unwrap();
+    let database = Database::set_up(store, Pool::Postgres(server.pool().await)).await;
+    let always_conflict = "
+        CREATE FUNCTION conflict() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE serialization_failure; END';
+        CREATE CONSTRAINT TRIGGER conflict AFTER INSERT ON effects INITIALLY DEFERRED
+            FOR EACH ROW EXECUTE FUNCTION conflict()";
+    database.pool.execute(always_conflict).await;
+    let handler = async |_: Delivery, mut transaction: Transaction<PgStore>| {
+        Store::write(&mut transaction).await;
+        Ok(())
+    };
+    let _worker = start(Worker::transactional(database.inbox.clone(), handler).max_attempts(1));
+    database.deliver("A").await;
+    let error = database.until("A", State::Dead).await.last_error.unwrap();
+    assert!(error.contains("keeps conflicting"), "{error}");
+    assert_eq!(database.effects().await, 0);
 }
