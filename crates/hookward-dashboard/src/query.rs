@@ -116,13 +116,7 @@ impl fmt::Display for Query {
 
 /// One delivery, without reading its body.
 pub(crate) async fn entry(admin: &dyn InboxAdmin, number: i64) -> Result<Entry, Problem> {
-    let filter = Filter { before: Some(number.saturating_add(1)), limit: 1, ..Filter::default() };
-    admin
-        .list(&filter)
-        .await?
-        .pop()
-        .filter(|entry| entry.number == number)
-        .ok_or_else(|| gone(number))
+    admin.entry(number).await?.ok_or_else(|| gone(number))
 }
 
 pub(crate) fn gone(number: i64) -> Problem {

@@ -4,7 +4,7 @@
 pub(crate) mod overview;
 pub(crate) mod search;
 
-use hookward::inbox::{Filter, State};
+use hookward::inbox::State;
 
 /// Each part is the condition of one index.
 pub(crate) fn count(state: State) -> &'static str {
@@ -28,11 +28,6 @@ pub(crate) const OLDEST_PENDING: &str = "
         UNION ALL SELECT endpoint, received_at FROM hookward_inbox WHERE state = 'blocked'
         UNION ALL SELECT endpoint, received_at FROM hookward_inbox WHERE state = 'pending' AND token IS NULL
     ) AS pending WHERE $1 IS NULL OR endpoint = $1";
-
-/// Lists `number` if it exists, or else another.
-pub(crate) fn up_to(number: i64) -> Filter {
-    Filter { before: Some(number.saturating_add(1)), limit: 1, ..Filter::default() }
-}
 
 /// Gives a [`RecordRow`](crate::rows::RecordRow). Here and below, `$1` is the number.
 pub(crate) const RECORD: &str = "

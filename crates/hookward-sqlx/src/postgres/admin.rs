@@ -163,8 +163,7 @@ impl InboxAdmin for PgStore {
     }
 
     async fn show(&self, number: i64) -> Result<Option<(Entry, Record)>, BoxError> {
-        let entry =
-            self.list(&admin::up_to(number)).await?.pop().filter(|entry| entry.number == number);
+        let entry = self.entry(number).await?;
         let record = self.0.admin.fetch(query(admin::RECORD).bind(number)).await?.pop();
         Ok(entry.zip(record.map(rows::record)))
     }

@@ -133,8 +133,7 @@ impl InboxAdmin for SqliteStore {
     }
 
     async fn show(&self, number: i64) -> Result<Option<(Entry, Record)>, BoxError> {
-        let entry =
-            self.list(&admin::up_to(number)).await?.pop().filter(|entry| entry.number == number);
+        let entry = self.entry(number).await?;
         let record = query_as(admin::RECORD).bind(number).fetch_optional(&self.admin).await?;
         Ok(entry.zip(record.map(rows::record)))
     }

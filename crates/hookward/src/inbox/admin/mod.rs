@@ -65,6 +65,13 @@ pub trait InboxAdmin: Send + Sync {
     /// The pauses in force, in order.
     async fn pauses(&self) -> Result<Vec<Pause>, BoxError>;
 
+    /// One delivery, without reading its headers and body.
+    async fn entry(&self, number: i64) -> Result<Option<Entry>, BoxError> {
+        let up_to =
+            Filter { before: Some(number.saturating_add(1)), limit: 1, ..Filter::default() };
+        Ok(self.list(&up_to).await?.pop().filter(|entry| entry.number == number))
+    }
+
     /// Applies [`Action::Retry`]. Returns `false` if the delivery is running, erased or not there.
     async fn retry(&self, number: i64) -> Result<bool, BoxError> {
         Ok(self.apply(Action::Retry, &[number], None).await? == 1)
