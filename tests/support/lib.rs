@@ -55,22 +55,20 @@ pub fn pair(provider: Provider) -> (Sender, ReceiverBuilder) {
 mod manual {
     #[doc = include_str!("../../README.md")]
     mod readme {}
-    #[doc = include_str!("../../docs/dashboard.md")]
-    mod dashboard {}
-    #[doc = include_str!("../../docs/events.md")]
-    mod events {}
     #[doc = include_str!("../../docs/going-live.md")]
     mod going_live {}
-    #[doc = include_str!("../../docs/inline-or-inbox.md")]
-    mod inline_or_inbox {}
+    #[doc = include_str!("../../docs/inbox.md")]
+    mod inbox {}
+    #[doc = include_str!("../../docs/inbox-admin.md")]
+    mod inbox_admin {}
     #[doc = include_str!("../../docs/own-provider.md")]
     mod own_provider {}
     #[doc = include_str!("../../docs/providers.md")]
     mod providers {}
+    #[doc = include_str!("../../docs/receiving.md")]
+    mod receiving {}
     #[doc = include_str!("../../docs/secrets.md")]
     mod secrets {}
     #[doc = include_str!("../../docs/testing.md")]
     mod testing {}
-    #[doc = include_str!("../../docs/workers.md")]
-    mod workers {}
 }
