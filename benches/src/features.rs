@@ -57,8 +57,8 @@ fn provider_body(name: &str, size: usize) -> String {
 
 /// From a request to its events with their ids. The fetched keys are given, as a warm cache has them.
 fn every_provider() {
-    for name in Provider::names() {
-        let provider = Provider::named(name, &Settings::example()).unwrap();
+    for name in Provider::built_in_names() {
+        let provider = Provider::from_name(name, &Settings::example()).unwrap();
         let (sender, facts) = (Sender::random(provider.clone()), provider.describe());
         let verifier = Verifier::new(provider, [sender.secret()]).unwrap();
         let requests = SIZES.map(|size| sender.request(provider_body(name, size)).id("1").sign());

@@ -34,7 +34,7 @@ static CASES: LazyLock<[Case; 8]> = LazyLock::new(|| {
         ("sendgrid", Some("x-twilio-email-event-webhook-signature"), "[{}]"),
     ]
     .map(|(name, header, body)| {
-        let provider = Provider::named(name, &Settings::example()).unwrap();
+        let provider = Provider::from_name(name, &Settings::example()).unwrap();
         let pointers = match provider.describe().coverage.protects {
             Protection::Fields(paths) => {
                 paths.iter().map(|path| format!("/{}", path.replace('.', "/"))).collect()

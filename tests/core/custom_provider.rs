@@ -61,7 +61,13 @@ fn other_hashes_and_derivations_sign_and_verify() {
 #[test]
 fn a_description_that_cannot_be_safe_is_refused() {
     let signing = |content| Provider::new("acme", "sig", Hmac::sha256(content));
+    let separated_by = |text| Provider::new("acme", "sig", Hmac::sha256("{body}").separator(text));
+    let deep = "a.".repeat(127);
+    let deep_field = format!("{{field:{deep}a}}");
     for (provider, cause) in [
+        (signing("{body}").id(Field::body(&format!("{deep}a"))), "127 segments"),
+        (signing("{body}").batch(&format!("{deep}*")), "127 segments"),
+        (signing(&deep_field), "127 segments"),
         (signing("body"), "must include {body}"),
         (signing("{time}.{body}"), "unknown part, {time}"),
         (signing("{id}.{body}").id(Field::body("id")), "{id} is signed"),
@@ -83,8 +89,8 @@ fn a_description_that_cannot_be_safe_is_refused() {
         (Provider::square("example.com/hook"), "the public URL"),
         (signing("{body}").batch("events"), "one `*`"),
         (signing("{body}").batch("events.*").id(Field::body("events.*.id")), "no request can have"),
-        (signing("{body}").signature_separator("="), "separated only by"),
-        (signing("{body}").signature_separator(""), "separated only by"),
+        (separated_by("="), "separated only by"),
+        (separated_by(""), "separated only by"),
         (signing("{body}").batch("*").id(Field::header("x-id")), "would share an id"),
         (signing("{field:a}").batch("*"), "a signature in each event"),
         (signing("{field:a}").timestamp(Field::body("t"), TimeFormat::Seconds), "is not signed"),

@@ -256,7 +256,7 @@ async fn the_default_fetcher_takes_only_a_small_200_over_trusted_tls() {
         }
     });
 
-    let fetcher = HttpsFetcher::with_authorities(authority.pem().as_bytes()).unwrap();
+    let fetcher = HttpsFetcher::with_root_certificates(authority.pem().as_bytes()).unwrap();
     let url = |path| format!("https://{address}/{path}");
     assert_eq!(fetcher.fetch(&url("key")).await.unwrap(), b"key");
     for (url, cause) in [

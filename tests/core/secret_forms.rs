@@ -3,7 +3,9 @@
 use fastrand::Rng;
 use hookward::{
     ConfigError, Provider, Receiver, Secret,
-    SecretError::{self, Assignment, Comment, Encoding, Placeholder, Several, WrongKind},
+    SecretError::{
+        self, Encoding, Placeholder, SeveralSecrets, TrailingComment, VariableAssignment, WrongKind,
+    },
     Verifier,
     scheme::Hmac,
     testing::generate_secret,
@@ -66,12 +68,12 @@ fn what_is_pasted_around_a_secret_is_named() {
         };
         assert_eq!(refusal(&provider, &secret), None);
         for (pasted, cause) in [
-            (format!("WEBHOOK_SECRET={secret}"), Assignment),
-            (format!("export KEY=\"{secret}\" # live"), Assignment),
-            (format!("secret: {secret}"), Assignment),
-            (format!("{secret} # live"), Comment),
-            (format!("{secret},{secret}"), Several),
-            (format!("{secret}; {secret}"), Several),
+            (format!("WEBHOOK_SECRET={secret}"), VariableAssignment),
+            (format!("export KEY=\"{secret}\" # live"), VariableAssignment),
+            (format!("secret: {secret}"), VariableAssignment),
+            (format!("{secret} # live"), TrailingComment),
+            (format!("{secret},{secret}"), SeveralSecrets),
+            (format!("{secret}; {secret}"), SeveralSecrets),
             ("sk_test_Qm7Lp2Vx9Rt4".into(), WrongKind("an API key")),
             ("we_1Qm7Lp2Vx9Rt4Zk8Hn3Bc6Yd".into(), WrongKind("an endpoint's id")),
         ] {

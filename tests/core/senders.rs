@@ -239,7 +239,7 @@ fn table() -> String {
     let list = |fields: &[Field], joint| Vec::from_iter(fields.iter().map(name)).join(joint);
     for provider in all_providers() {
         let facts = provider.describe();
-        let Description { name: provider, id, signs_id, data_path, deadline, .. } = &facts;
+        let Description { name: provider, id, signs_id, data_path, deadline_secs, .. } = &facts;
         let signed = if id.is_empty() {
             ""
         } else if *signs_id {
@@ -252,13 +252,13 @@ fn table() -> String {
             fields => list(fields, " or "),
         };
         let data = if data_path.is_empty() { String::new() } else { format!("`{data_path}`") };
-        let age = facts.max_age.map_or(String::new(), |age| match age {
+        let age = facts.max_age_secs.map_or(String::new(), |age| match age {
             ..3600 => format!("{age} s"),
             _ => format!("{} h", age / 3600),
         });
         let (protects, time) = (&facts.coverage.protects, list(facts.event_time.as_slice(), ""));
         let (id, limit) = (list(id, ", "), facts.body_limit >> 20);
-        writeln!(table, "| `{provider}` | {protects} | {id} | {signed} | {kind} | {data} | {time} | {age} | {limit} MiB | {deadline} s |").unwrap();
+        writeln!(table, "| `{provider}` | {protects} | {id} | {signed} | {kind} | {data} | {time} | {age} | {limit} MiB | {deadline_secs} s |").unwrap();
     }
     table
 }
@@ -267,7 +267,9 @@ fn table() -> String {
 fn the_manuals_table_is_the_providers_own() {
     let table = table();
     assert!(include_str!("../../docs/providers.md").contains(&table), "it should be:\n{table}");
-    assert!(Provider::names().eq(Vec::from_iter(all_providers()).iter().map(Provider::name)));
+    assert!(
+        Provider::built_in_names().eq(Vec::from_iter(all_providers()).iter().map(Provider::name))
+    );
 }
 
 #[tokio::test]

@@ -35,12 +35,12 @@ pub fn providers(twilio_url: &str) -> [Provider; 15] {
 
 /// Every built-in provider, with example settings.
 pub fn all_providers() -> impl Iterator<Item = Provider> {
-    Provider::names().map(named)
+    Provider::built_in_names().map(named)
 }
 
 /// A built-in provider, with example settings.
 pub fn named(name: &str) -> Provider {
-    Provider::named(name, &hookward::provider::Settings::example()).unwrap()
+    Provider::from_name(name, &hookward::provider::Settings::example()).unwrap()
 }
 
 /// A sender, and a receiver's builder that has its secret.

@@ -16,7 +16,7 @@ use crate::translate::{respond, verify};
 #[track_caller]
 pub fn store_in<S: InboxStore>(receiver: Receiver, inbox: Inbox<S>) -> Route {
     hookward::adapter::mount(&receiver, &inbox);
-    let route = if receiver.provider().describe().get_handshake {
+    let route = if receiver.provider().describe().unsigned_get_handshake {
         web::route().guard(guard::Any(guard::Post()).or(guard::Get()))
     } else {
         web::post()

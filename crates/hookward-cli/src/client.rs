@@ -9,7 +9,9 @@ use hookward::testing::SignedRequest;
 use http::{StatusCode, Uri};
 use ureq::{
     Agent, Proxy,
+    config::ConfigBuilder,
     tls::{RootCerts, TlsConfig},
+    typestate::AgentScope,
 };
 
 use crate::{Failed, url};
@@ -30,15 +32,8 @@ pub(crate) struct Answer {
 
 impl Client {
     pub(crate) fn new(target: &Uri, timeout: Duration) -> Self {
-        let config = Agent::config_builder()
-            .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
-            .proxy(Proxy::try_from_env().filter(|_| !url::is_loopback(target)))
-            .user_agent(concat!("hookward/", env!("CARGO_PKG_VERSION")))
-            .http_status_as_error(false)
-            .max_redirects(0)
-            // A server may close after a refusal, and the next request must not pay for that.
-            .max_idle_connections(0)
-            .timeout_global(Some(timeout));
+        // A server may close the connection after a refusal, so none is reused.
+        let config = agent_config(target, timeout).max_idle_connections(0);
         Self { agent: config.build().new_agent(), target: target.clone(), timeout }
     }
 
@@ -62,4 +57,15 @@ impl Client {
             Failed(format!("no answer from {}: {cause}", url::server(&self.target)))
         })
     }
+}
+
+/// Follows no redirect, treats any status as a response, and bypasses the proxy for loopback.
+pub(crate) fn agent_config(target: &Uri, timeout: Duration) -> ConfigBuilder<AgentScope> {
+    Agent::config_builder()
+        .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
+        .proxy(Proxy::try_from_env().filter(|_| !url::is_loopback(target)))
+        .user_agent(concat!("hookward/", env!("CARGO_PKG_VERSION")))
+        .http_status_as_error(false)
+        .max_redirects(0)
+        .timeout_global(Some(timeout))
 }

@@ -23,7 +23,7 @@ pub(crate) struct ProviderOption {
         short = 'p',
         long = "provider",
         value_name = "NAME",
-        value_parser = PossibleValuesParser::new(Provider::names()),
+        value_parser = PossibleValuesParser::new(Provider::built_in_names()),
         hide_possible_values = true,
         ignore_case = true,
         default_value = "doquill"
@@ -90,14 +90,15 @@ pub(crate) struct Choice {
 
 impl Choice {
     fn built_in(name: &str, settings: Settings) -> Result<Self> {
-        let example = Provider::named(name, &Settings::example())?;
+        let example = Provider::from_name(name, &Settings::example())?;
         Ok(Self { facts: example.describe(), example, settings: Some(settings) })
     }
 
     /// Every built-in provider, with the settings that were given for this one.
     pub(crate) fn alternatives(&self) -> impl Iterator<Item = Self> {
         let settings = self.settings.clone().unwrap_or_default();
-        Provider::names().filter_map(move |name| Self::built_in(name, settings.clone()).ok())
+        Provider::built_in_names()
+            .filter_map(move |name| Self::built_in(name, settings.clone()).ok())
     }
 
     /// Its name, if it is built in.
@@ -108,7 +109,7 @@ impl Choice {
     pub(crate) fn rules(&self, url: Option<&str>) -> Result<Provider> {
         let Some(mut settings) = self.settings.clone() else { return Ok(self.example.clone()) };
         settings.public_url = url.map(str::to_owned);
-        Provider::named(&self.facts.name, &settings).map_err(|error| match error {
+        Provider::from_name(&self.facts.name, &settings).map_err(|error| match error {
             ConfigError::MissingSetting { setting: "public_url", .. } => {
                 anyhow!("{self} signs the URL that it calls; give --url")
             }
@@ -149,8 +150,8 @@ impl List {
     pub(crate) fn run(self, json: bool) -> Result<()> {
         let providers = match &self.provider_file {
             Some(path) => vec![from_file(path)?],
-            None => Provider::names()
-                .map(|name| Provider::named(name, &Settings::example()))
+            None => Provider::built_in_names()
+                .map(|name| Provider::from_name(name, &Settings::example()))
                 .collect::<Result<_, _>>()?,
         };
         let all: Vec<_> = providers.iter().map(Provider::describe).collect();
@@ -174,7 +175,7 @@ fn row(facts: &Description) -> [String; 6] {
         facts.coverage.protects.to_string(),
         id.to_owned(),
         if facts.batch.is_some() { "yes" } else { "-" }.to_owned(),
-        format!("{} s", facts.deadline),
+        format!("{} s", facts.deadline_secs),
         facts.signature.clone().into(),
     ]
 }

@@ -15,8 +15,9 @@ pub enum ConfigError {
         /// What is wrong with it.
         cause: SecretError,
     },
-    /// [`Provider::named`](crate::Provider::named) was not given a setting that the provider needs.
+    /// [`Provider::from_name`](crate::Provider::from_name) was not given a setting that the provider needs.
     #[error("provider {provider} needs {setting}")]
+    #[non_exhaustive]
     MissingSetting {
         /// The provider's name.
         provider: &'static str,
@@ -55,11 +56,11 @@ pub enum SecretError {
     #[error("is {0}; copy the webhook's signing secret instead")]
     WrongKind(&'static str),
     #[error("starts with a variable's name; give only the value")]
-    Assignment,
+    VariableAssignment,
     #[error("ends with a comment; remove it, from the # on")]
-    Comment,
+    TrailingComment,
     #[error("holds several secrets; give each on its own")]
-    Several,
+    SeveralSecrets,
     #[error("is not {0}; copy it again from the provider")]
     Encoding(&'static str),
     #[error("decodes to under 16 bytes, so it is cut short or a placeholder")]

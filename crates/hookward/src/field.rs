@@ -3,7 +3,7 @@ use std::fmt;
 use http::HeaderName;
 use serde::{Deserialize, Serialize};
 
-use crate::{Head, VerifyError, head};
+use crate::{ConfigError, Head, VerifyError, head};
 
 /// Where a request carries its id, type or timestamp.
 ///
@@ -67,7 +67,6 @@ impl Field {
         }
     }
 
-    #[inline]
     pub(crate) fn in_head<'a>(&self, head: &Head<'a>) -> Option<&'a [u8]> {
         match &self.0 {
             Place::Header { name, prefix } if prefix.is_empty() => head.values(name).next(),
@@ -100,7 +99,7 @@ impl fmt::Display for Field {
 }
 
 impl TryFrom<String> for Field {
-    type Error = &'static str;
+    type Error = ConfigError;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
         let field = match text.split_once(':') {
@@ -111,9 +110,9 @@ impl TryFrom<String> for Field {
             }
             _ => None,
         };
-        field
-            .filter(Self::is_well_formed)
-            .ok_or("write header:NAME, header:NAME:PREFIX or body:PATH, with no `*`: a batch's paths start at the event")
+        let advice = "write header:NAME, header:NAME:PREFIX or body:PATH, with no `*`: \
+            in a batch, paths are relative to each event";
+        field.filter(Self::is_well_formed).ok_or_else(|| ConfigError::Setting(advice.into()))
     }
 }
 

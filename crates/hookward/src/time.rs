@@ -18,7 +18,6 @@ pub enum TimeFormat {
 }
 
 impl TimeFormat {
-    #[inline]
     pub(crate) fn check(
         self,
         text: &str,
@@ -43,7 +42,6 @@ impl TimeFormat {
         }
     }
 
-    #[inline]
     pub(crate) fn since_1970(self, text: &str) -> Option<Duration> {
         match self {
             Self::Seconds | Self::Unchecked => text.parse().ok().map(Duration::from_secs),

@@ -98,7 +98,7 @@ impl Senders {
                 }
                 _ => return Ok(Err("signs no part of the body")),
             },
-            Probe::Stale if facts.max_age.is_none() && !facts.coverage.expiry => {
+            Probe::Stale if facts.max_age_secs.is_none() && !facts.coverage.expiry => {
                 return Ok(Err("signs no time that can be checked"));
             }
             Probe::Stale => sample::event(provider, &self.genuine).stale().try_sign()?,

@@ -11,12 +11,9 @@ use http::{Method, Request, Response, StatusCode, Uri};
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
-use ureq::{
-    Agent, Proxy,
-    tls::{RootCerts, TlsConfig},
-};
+use ureq::Agent;
 
-use crate::{Failed, output, url};
+use crate::{Failed, client::agent_config, output, url};
 
 /// GitHub asks for this much between requests that change something.
 const BETWEEN_POSTS: Duration = Duration::from_secs(1);
@@ -59,20 +56,12 @@ impl Api {
         token: &str,
         patience: Duration,
     ) -> Result<Self> {
-        let is_loopback = url::is_loopback(base);
         ensure!(
-            base.scheme_str() == Some("https") || is_loopback,
+            base.scheme_str() == Some("https") || url::is_loopback(base),
             "the API's URL must be https, because it gets the token"
         );
-        let config = Agent::config_builder()
-            .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
-            .proxy(Proxy::try_from_env().filter(|_| !is_loopback))
-            .user_agent(concat!("hookward/", env!("CARGO_PKG_VERSION")))
-            .http_status_as_error(false)
-            .max_redirects(0)
-            .timeout_global(Some(Duration::from_secs(30)));
         Ok(Self {
-            agent: config.build().new_agent(),
+            agent: agent_config(base, Duration::from_secs(30)).build().new_agent(),
             deliveries_url: format!(
                 "{}/{hook_path}/deliveries",
                 base.to_string().trim_end_matches('/')

@@ -33,7 +33,9 @@ fn a_correct_receiver_passes_all_that_applies_to_its_provider() {
         settings.audience.as_ref().unwrap(),
         settings.service_account.as_ref().unwrap(),
     );
-    for provider in Provider::names().map(|name| Provider::named(name, &settings).unwrap()) {
+    for provider in
+        Provider::built_in_names().map(|name| Provider::from_name(name, &settings).unwrap())
+    {
         let (name, (private, public)) = (provider.name().to_owned(), generate_secret(&provider));
         let receiver = Receiver::builder(provider).secret(Secret::new(public)).build().unwrap();
         let handler = match &*name {

@@ -14,7 +14,11 @@ fn acme() -> &'static str {
 fn every_provider_is_listed_with_what_it_protects() {
     let list = Shell::new().run("providers --json").exits(0).json();
     let list = list.as_array().unwrap();
-    assert!(list.iter().map(|provider| provider["name"].as_str().unwrap()).eq(Provider::names()));
+    assert!(
+        list.iter()
+            .map(|provider| provider["name"].as_str().unwrap())
+            .eq(Provider::built_in_names())
+    );
     assert_eq!(
         list.iter().find(|provider| provider["name"] == "paypal").unwrap()["protects"],
         "checksum"
@@ -29,7 +33,7 @@ fn a_provider_from_a_file_works_as_a_built_in_one_does() {
     let shell = Shell::new().env("HOOKWARD_SECRET", &secret);
     shell.write("acme.toml", format!("\u{feff}{}", acme().replace('\n', "\r\n")));
     let provider: Provider = toml::from_str(acme()).unwrap();
-    assert_eq!((provider.describe().max_age, provider.deadline().as_secs()), (Some(3900), 5));
+    assert_eq!((provider.describe().max_age_secs, provider.deadline().as_secs()), (Some(3900), 5));
     let receiver = Receiver::builder(provider).secret(Secret::new(secret)).build().unwrap();
     let url =
         serve(Router::new().route("/hook", post(async || ()).layer(WebhookLayer::new(receiver))));
@@ -50,7 +54,7 @@ fn a_provider_from_a_file_works_as_a_built_in_one_does() {
 #[test]
 fn a_wrong_file_is_explained_with_its_line() {
     for (from, to, cause) in [
-        ("waits_for", "wait_for", "unknown field `wait_for`"),
+        ("reply_deadline", "deadline", "unknown field `deadline`"),
         ("body:type", "type", "body:PATH"),
         ("{timestamp}.", "{time}.", "unknown part, {time}"),
         ("\"hmac-sha256", "\"md5", "unknown variant `md5`"),

@@ -20,7 +20,7 @@ impl HttpsFetcher {
     }
 
     /// Trusts only the authorities in a PEM bundle, such as that of a proxy that inspects TLS.
-    pub fn with_authorities(pem: &[u8]) -> Result<Self, ConfigError> {
+    pub fn with_root_certificates(pem: &[u8]) -> Result<Self, ConfigError> {
         let authorities = Certificate::from_pem_bundle(pem);
         Self::build(authorities.map(|authorities| Client::builder().tls_certs_only(authorities)))
     }

@@ -1,10 +1,13 @@
 //! Refuses a provider that cannot work, or cannot be safe.
 
-use super::{Field, Provider, SecretForm, TimeFormat};
+use super::{Field, Provider, SecretFormat, TimeFormat};
 use crate::{
     ConfigError,
     scheme::{Coverage, Protection, SignaturePlace},
 };
+
+/// serde_json parses nothing deeper.
+const MAX_PATH_SEGMENTS: usize = 127;
 
 const CREDENTIAL_HEADERS: [&str; 8] = [
     "authorization",
@@ -20,13 +23,26 @@ const CREDENTIAL_HEADERS: [&str; 8] = [
 impl Provider {
     pub(crate) fn check(&self) -> Result<(), ConfigError> {
         let coverage = self.scheme.coverage();
-        (self.defect.clone().map_or(Ok(()), Err))
+        (self.argument_error.clone().map_or(Ok(()), Err))
             .and_then(|()| self.scheme.check())
+            .and_then(|()| self.check_path_depth())
             .and_then(|()| self.check_values())
             .and_then(|()| self.check_coverage(&coverage).map_err(str::to_owned))
             .and_then(|()| self.check_batch(&coverage).map_err(str::to_owned))
             .and_then(|()| self.check_credentials())
             .map_err(|why| ConfigError::Setting(format!("provider {}: {why}", self.name)))
+    }
+
+    /// Signing builds JSON along these paths, and unbounded nesting would overflow the stack.
+    fn check_path_depth(&self) -> Result<(), String> {
+        let signed = self.signed_paths();
+        let fields = self.id.iter().chain(&self.event_type).chain(&self.timestamp);
+        let mut paths = (fields.filter_map(Field::body_path))
+            .chain(signed.iter().chain(&self.batch).map(String::as_str));
+        if paths.any(|path| path.split('.').count() > MAX_PATH_SEGMENTS) {
+            return Err(format!("a body path can have at most {MAX_PATH_SEGMENTS} segments"));
+        }
+        Ok(())
     }
 
     fn check_values(&self) -> Result<(), String> {
@@ -47,13 +63,7 @@ impl Provider {
             Err("the success status must be from 200 to 299".into())
         } else if self.final_statuses.iter().any(|status| !(300..500).contains(status)) {
             Err("a status that the sender gives up on must be from 300 to 499".into())
-        } else if self
-            .signature_separator
-            .as_deref()
-            .is_some_and(|text| text.is_empty() || !text.chars().all(|c| " ,;".contains(c)))
-        {
-            Err("signatures can be separated only by spaces, commas or semicolons".into())
-        } else if self.secret_form.as_ref().is_some_and(SecretForm::fits_nothing) {
+        } else if self.secret_format.as_ref().is_some_and(SecretFormat::fits_nothing) {
             Err("a secret's least length is above its greatest".into())
         } else if self.id.is_empty() && !self.id_scope.is_empty() {
             Err("the id has a scope, but there is no id".into())

@@ -1,7 +1,7 @@
 use serde::Serialize;
 
 use super::{Field, Provider, TimeFormat};
-use crate::scheme::Coverage;
+use crate::scheme::{Coverage, Signer};
 
 /// What a [`Provider`] says of its sender. Times are in seconds.
 ///
@@ -42,23 +42,23 @@ pub struct Description {
     /// Where the time of sending is.
     pub timestamp: Option<Field>,
     /// How old that time may be, if it is checked.
-    pub max_age: Option<u64>,
+    pub max_age_secs: Option<u64>,
     /// The largest body, in bytes.
     pub body_limit: usize,
     /// How long the sender waits for a reply.
-    pub deadline: u64,
+    pub deadline_secs: u64,
     /// How long the sender retries.
-    pub retry_window: u64,
+    pub retry_window_secs: u64,
     /// The status that a success is sent as, if the sender needs a certain one.
     pub success_status: Option<u16>,
     /// The failures that the sender does not retry.
-    pub final_statuses: Vec<u16>,
+    pub gives_up_on: Vec<u16>,
     /// Whether it has a handshake that is answered after verification.
     pub signed_handshake: bool,
     /// Whether it has a handshake that is an unsigned `POST`.
-    pub unsigned_handshake: bool,
+    pub unsigned_post_handshake: bool,
     /// Whether it has a handshake that is a `GET`.
-    pub get_handshake: bool,
+    pub unsigned_get_handshake: bool,
 }
 
 impl Provider {
@@ -73,7 +73,11 @@ impl Provider {
                 Some(name) => Field::header(&name),
                 None => Field::body(self.signature.body_path().unwrap_or_default()),
             },
-            signature_separator: self.signature_separator.clone(),
+            signature_separator: self
+                .scheme
+                .signer()
+                .and_then(Signer::separator)
+                .map(str::to_owned),
             fetches_keys: self.fetches_keys(),
             signs_id: !id.is_empty() && id.iter().all(|field| self.signs(&coverage, field)),
             id,
@@ -84,15 +88,15 @@ impl Provider {
             data_path: self.data_path.clone(),
             batch: self.batch.clone(),
             timestamp: self.timestamp.clone(),
-            max_age: checks_time.then(|| self.max_age().as_secs()),
+            max_age_secs: checks_time.then(|| self.max_age().as_secs()),
             body_limit: self.body_limit,
-            deadline: self.deadline.as_secs(),
-            retry_window: self.retry_window.as_secs(),
+            deadline_secs: self.deadline.as_secs(),
+            retry_window_secs: self.retry_window.as_secs(),
             success_status: self.success_status,
-            final_statuses: self.final_statuses.clone(),
+            gives_up_on: self.final_statuses.clone(),
             signed_handshake: self.handshakes.signed.is_some(),
-            unsigned_handshake: self.handshakes.post.is_some(),
-            get_handshake: self.handshakes.get.is_some(),
+            unsigned_post_handshake: self.handshakes.post.is_some(),
+            unsigned_get_handshake: self.handshakes.get.is_some(),
         }
     }
 }

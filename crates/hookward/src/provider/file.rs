@@ -8,7 +8,7 @@ use std::{
 
 use serde::{Deserialize, Deserializer, de::Error};
 
-use super::{Alphabet, Field, Handshake, Provider, SecretForm, TimeFormat};
+use super::{Alphabet, Field, Handshake, Provider, SecretFormat, TimeFormat};
 use crate::scheme::{Encoding, Hmac, KeyFormat, Scheme, SignaturePlace, Template, Token};
 
 #[derive(Deserialize)]
@@ -16,17 +16,16 @@ use crate::scheme::{Encoding, Hmac, KeyFormat, Scheme, SignaturePlace, Template,
 struct File {
     name: String,
     signature: Signature,
-    signature_separator: Option<String>,
     scheme: CheckedScheme,
-    secret_form: Option<Form>,
+    secret_format: Option<Form>,
     timestamp: Option<Time>,
     tolerance: Option<u32>,
     #[serde(default)]
-    retries_keep_time: bool,
+    retries_reuse_timestamp: bool,
     id: Option<Fields>,
     id_scope: Option<Fields>,
     #[serde(default)]
-    id_is_optional: bool,
+    optional_id: bool,
     event_type: Option<Fields>,
     event_time: Option<Time>,
     data_path: Option<String>,
@@ -36,7 +35,7 @@ struct File {
     header_alias: Option<(String, String)>,
     body_limit: Option<NonZeroUsize>,
     retry_window: Option<u32>,
-    waits_for: Option<NonZeroU32>,
+    reply_deadline: Option<NonZeroU32>,
     #[serde(default)]
     drops_on_4xx: bool,
     #[serde(default)]
@@ -45,7 +44,7 @@ struct File {
     #[serde(default)]
     empty_reply: bool,
     handshake: Option<Echo>,
-    get_handshake: Option<String>,
+    unsigned_get_handshake: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -113,6 +112,7 @@ struct SchemeTable {
     algorithm: Algorithm,
     content: Option<Content>,
     prefix: Option<String>,
+    separator: Option<String>,
     encoding: Option<Encoding>,
     key_format: Option<KeyFormat>,
     public_url: Option<String>,
@@ -153,16 +153,19 @@ impl TryFrom<SchemeTable> for CheckedScheme {
     type Error = String;
 
     fn try_from(table: SchemeTable) -> Result<Self, String> {
-        let SchemeTable { algorithm, content, prefix, encoding, key_format, public_url } = table;
+        let SchemeTable { algorithm, content, prefix, separator, encoding, key_format, public_url } =
+            table;
         let content = content.as_ref().map(|Content(text)| &**text);
         let signed = content.ok_or("say what is signed, as in content = \"{body}\"");
         let hmac = |scheme: Hmac| -> Arc<dyn Scheme> {
             let scheme = (scheme.prefix(prefix.as_deref().unwrap_or_default()))
                 .encoding(encoding.unwrap_or(Encoding::Hex))
                 .key_format(key_format.unwrap_or(KeyFormat::Text));
+            let scheme = separator.as_deref().into_iter().fold(scheme, Hmac::separator);
             Arc::new(public_url.iter().fold(scheme, |scheme, url| scheme.public_url(url)))
         };
         let has_settings = content.or(prefix.as_deref()).or(public_url.as_deref()).is_some()
+            || separator.is_some()
             || encoding.is_some()
             || key_format.is_some();
         let scheme = match algorithm {
@@ -179,6 +182,7 @@ impl TryFrom<SchemeTable> for CheckedScheme {
                 let scheme = crate::scheme::EcdsaP256::new(signed?)
                     .prefix(prefix.as_deref().unwrap_or_default())
                     .encoding(encoding.unwrap_or(Encoding::Base64));
+                let scheme = separator.iter().fold(scheme, |scheme, text| scheme.separator(text));
                 Arc::new(public_url.iter().fold(scheme, |scheme, url| scheme.public_url(url)))
             }
             _ if has_settings => return Err("a token signs nothing, so give only algorithm".into()),
@@ -204,24 +208,23 @@ impl File {
         let seconds = |count: u32| Duration::from_secs(count.into());
         let usual = Provider::with_place(&self.name, self.signature.0, self.scheme.0);
         let mut provider = Provider {
-            signature_separator: self.signature_separator,
-            secret_form: self.secret_form.map(
+            secret_format: self.secret_format.map(
                 |Form { prefix, alphabet, min_length, max_length }| {
                     let length = min_length.into()..=max_length.map_or(usize::MAX, usize::from);
-                    SecretForm::new(alphabet, length).prefix(&prefix)
+                    SecretFormat::new(alphabet, length).prefix(&prefix)
                 },
             ),
             tolerance: self.tolerance.map(seconds),
-            retries_keep_time: self.retries_keep_time,
+            retries_reuse_timestamp: self.retries_reuse_timestamp,
             id: list(self.id),
             id_scope: list(self.id_scope),
-            id_is_optional: self.id_is_optional,
+            optional_id: self.optional_id,
             event_type: list(self.event_type),
             data_path: self.data_path.unwrap_or_default(),
             batch: self.batch,
             body_limit: self.body_limit.map_or(usual.body_limit, NonZeroUsize::get),
             retry_window: self.retry_window.map_or(usual.retry_window, seconds),
-            deadline: self.waits_for.map_or(usual.deadline, |count| seconds(count.get())),
+            deadline: self.reply_deadline.map_or(usual.deadline, |count| seconds(count.get())),
             success_status: self.success_status,
             empty_reply: self.empty_reply,
             ..usual
@@ -240,8 +243,8 @@ impl File {
         if let Some((prefix, alias)) = self.header_alias {
             provider = provider.header_alias(&prefix, &alias);
         }
-        if let Some(parameter) = self.get_handshake {
-            provider = provider.get_handshake(move |request| request.query(&parameter));
+        if let Some(parameter) = self.unsigned_get_handshake {
+            provider = provider.unsigned_get_handshake(move |request| request.query(&parameter));
         }
         if let Some(Echo { event_type, echo }) = self.handshake {
             provider = provider.handshake(move |delivery| {

@@ -29,12 +29,12 @@ impl Handshake {
 }
 
 /// A request that did not verify, and may be a sender's unsigned check. Anyone can send one.
-pub struct Unverified<'a> {
+pub struct UnverifiedRequest<'a> {
     head: &'a Head<'a>,
     body: &'a [u8],
 }
 
-impl Unverified<'_> {
+impl UnverifiedRequest<'_> {
     /// A parameter of the URL's query, decoded.
     pub fn query(&self, name: &str) -> Option<String> {
         Document::Form(self.head.query()?.as_bytes()).text_at(name)
@@ -52,14 +52,14 @@ impl Unverified<'_> {
     }
 }
 
-impl fmt::Debug for Unverified<'_> {
+impl fmt::Debug for UnverifiedRequest<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Unverified").field("head", self.head).finish_non_exhaustive()
+        f.debug_struct("UnverifiedRequest").field("head", self.head).finish_non_exhaustive()
     }
 }
 
 type Signed = Arc<dyn Fn(&Delivery, &dyn SignatureKey) -> Option<Handshake> + Send + Sync>;
-type Unsigned = Arc<dyn Fn(&Unverified<'_>) -> Option<String> + Send + Sync>;
+type Unsigned = Arc<dyn Fn(&UnverifiedRequest<'_>) -> Option<String> + Send + Sync>;
 
 #[derive(Clone, Default)]
 pub(crate) struct Handshakes {
@@ -83,7 +83,7 @@ impl Handshakes {
 
     pub(crate) fn answer_unsigned(&self, head: &Head<'_>, body: &[u8]) -> Option<Handshake> {
         let answer = self.unsigned_for(head).filter(|_| body.len() <= Self::UNSIGNED_BODY_LIMIT)?;
-        answer(&Unverified { head, body }).map(Handshake::text)
+        answer(&UnverifiedRequest { head, body }).map(Handshake::text)
     }
 }
 
@@ -109,19 +109,19 @@ impl Provider {
 
     /// Answers a `POST` of at most 4 KiB that the sender does not sign. It is asked only about a
     /// request that does not verify, has no access to a key, and can reply only with plain text.
-    pub fn unsigned_handshake(
+    pub fn unsigned_post_handshake(
         mut self,
-        answer: impl Fn(&Unverified<'_>) -> Option<String> + Send + Sync + 'static,
+        answer: impl Fn(&UnverifiedRequest<'_>) -> Option<String> + Send + Sync + 'static,
     ) -> Self {
         self.handshakes.post = Some(Arc::new(answer));
         self
     }
 
-    /// Like [`unsigned_handshake`](Self::unsigned_handshake), for a `GET`. In axum, mount the route
+    /// Like [`unsigned_post_handshake`](Self::unsigned_post_handshake), for a `GET`. In axum, mount the route
     /// with `any` or `any_service`, because `post` would answer 405 first.
-    pub fn get_handshake(
+    pub fn unsigned_get_handshake(
         mut self,
-        answer: impl Fn(&Unverified<'_>) -> Option<String> + Send + Sync + 'static,
+        answer: impl Fn(&UnverifiedRequest<'_>) -> Option<String> + Send + Sync + 'static,
     ) -> Self {
         self.handshakes.get = Some(Arc::new(answer));
         self

@@ -22,18 +22,18 @@
 mod built_in;
 mod check;
 mod description;
-mod families;
 mod file;
 mod handshake;
+mod header_names;
 mod named;
-mod secret_forms;
+mod secret_formats;
 
 use std::{fmt, sync::Arc, time::Duration};
 
 pub use description::Description;
-pub(crate) use families::HeaderNames;
 pub(crate) use handshake::Handshakes;
-pub use handshake::{Handshake, Unverified};
+pub use handshake::{Handshake, UnverifiedRequest};
+pub(crate) use header_names::HeaderNames;
 pub use named::Settings;
 
 use crate::{
@@ -43,7 +43,7 @@ use crate::{
 };
 pub use crate::{
     field::Field,
-    secret::{Alphabet, SecretForm},
+    secret::{Alphabet, SecretFormat},
     time::TimeFormat,
 };
 
@@ -53,21 +53,20 @@ pub use crate::{
 pub struct Provider {
     pub(crate) name: String,
     pub(crate) signature: SignaturePlace,
-    pub(crate) signature_separator: Option<String>,
     pub(crate) scheme: Arc<dyn Scheme>,
     /// The scheme again, if its keys can be fetched.
     #[cfg(feature = "fetched-keys")]
     pub(crate) vendor: Option<crate::scheme::vendor::Rsa>,
     /// `None` where it is unknown, or the user chooses the secret.
-    pub(crate) secret_form: Option<SecretForm>,
+    pub(crate) secret_format: Option<SecretFormat>,
     pub(crate) timestamp: Option<Field>,
     pub(crate) time_format: TimeFormat,
     tolerance: Option<Duration>,
     /// The sender is not known to sign its retries anew, so one may be as old as the retry window.
-    pub(crate) retries_keep_time: bool,
+    pub(crate) retries_reuse_timestamp: bool,
     pub(crate) id: Vec<Field>,
     id_scope: Vec<Field>,
-    id_is_optional: bool,
+    optional_id: bool,
     pub(crate) event_type: Vec<Field>,
     pub(crate) type_rule: Option<TypeRule>,
     pub(crate) batch: Option<String>,
@@ -83,7 +82,7 @@ pub struct Provider {
     pub(crate) empty_reply: bool,
     pub(crate) handshakes: Handshakes,
     /// A wrong argument of a constructor, which is reported when a receiver is built.
-    defect: Option<String>,
+    argument_error: Option<String>,
 }
 
 impl Provider {
@@ -104,18 +103,17 @@ impl Provider {
         Self {
             name: name.to_owned(),
             signature,
-            signature_separator: None,
             scheme,
             #[cfg(feature = "fetched-keys")]
             vendor: None,
-            secret_form: None,
+            secret_format: None,
             timestamp: None,
             time_format: TimeFormat::Seconds,
             tolerance: None,
-            retries_keep_time: false,
+            retries_reuse_timestamp: false,
             id: Vec::new(),
             id_scope: Vec::new(),
-            id_is_optional: false,
+            optional_id: false,
             event_type: Vec::new(),
             type_rule: None,
             batch: None,
@@ -130,7 +128,7 @@ impl Provider {
             success_status: None,
             empty_reply: false,
             handshakes: Handshakes::default(),
-            defect: None,
+            argument_error: None,
         }
     }
 
@@ -139,7 +137,7 @@ impl Provider {
         &self.name
     }
 
-    /// How long the sender [waits](Self::waits_for) for a reply.
+    /// How long the sender [waits](Self::reply_deadline) for a reply.
     pub fn deadline(&self) -> Duration {
         self.deadline
     }
@@ -156,17 +154,17 @@ impl Provider {
     /// The provider must have a [`timestamp`](Self::timestamp) to check.
     ///
     /// Unless the sender signs each retry anew, this must cover its retries. It replaces the
-    /// allowance of an earlier [`retries_keep_time`](Self::retries_keep_time).
+    /// allowance of an earlier [`retries_reuse_timestamp`](Self::retries_reuse_timestamp).
     pub fn tolerance(mut self, tolerance: Duration) -> Self {
-        self.retries_keep_time = false;
+        self.retries_reuse_timestamp = false;
         self.tolerance = Some(tolerance);
         self
     }
 
     /// The sender is not known to sign each retry anew, so a timestamp may also be as old as its
     /// [`retry_window`](Self::retry_window).
-    pub fn retries_keep_time(mut self) -> Self {
-        self.retries_keep_time = true;
+    pub fn retries_reuse_timestamp(mut self) -> Self {
+        self.retries_reuse_timestamp = true;
         self
     }
 
@@ -180,7 +178,7 @@ impl Provider {
     ///
     /// If two distinct events could share them all, the second would be lost: give no id instead.
     pub fn id_from(mut self, fields: impl IntoIterator<Item = Field>) -> Self {
-        (self.id_scope, self.id_is_optional) = (Vec::new(), false);
+        (self.id_scope, self.optional_id) = (Vec::new(), false);
         self.id = fields.into_iter().collect();
         self
     }
@@ -192,8 +190,8 @@ impl Provider {
     }
 
     /// Some kinds of delivery have no id, so its absence is not logged. Call it after [`id`](Self::id).
-    pub fn id_is_optional(mut self) -> Self {
-        self.id_is_optional = true;
+    pub fn optional_id(mut self) -> Self {
+        self.optional_id = true;
         self
     }
 
@@ -265,7 +263,7 @@ impl Provider {
 
     /// How long the sender waits for a reply. A receiver stops waiting for its stores before then.
     /// The default is 10 s.
-    pub fn waits_for(mut self, deadline: Duration) -> Self {
+    pub fn reply_deadline(mut self, deadline: Duration) -> Self {
         self.deadline = deadline;
         self
     }
@@ -298,16 +296,9 @@ impl Provider {
         self
     }
 
-    /// The sender lists several signatures during a rotation, joined by this. Test requests follow
-    /// it; a receiver takes spaces, commas and semicolons alike.
-    pub fn signature_separator(mut self, separator: &str) -> Self {
-        self.signature_separator = Some(separator.to_owned());
-        self
-    }
-
     /// The form of the secrets that the sender issues.
-    pub fn secret_form(mut self, form: SecretForm) -> Self {
-        self.secret_form = Some(form);
+    pub fn secret_format(mut self, form: SecretFormat) -> Self {
+        self.secret_format = Some(form);
         self
     }
 
@@ -333,14 +324,14 @@ impl Provider {
 
     /// How far in the past a timestamp may be.
     pub(crate) fn max_age(&self) -> Duration {
-        let retries = if self.retries_keep_time { self.retry_window } else { Duration::ZERO };
+        let retries = if self.retries_reuse_timestamp { self.retry_window } else { Duration::ZERO };
         self.allowed_skew().saturating_add(retries)
     }
 
     /// Where the id is, if every delivery should have one.
     #[cfg_attr(not(feature = "receiver"), expect(dead_code))]
     pub(crate) fn expected_id(&self) -> Option<&Field> {
-        self.id.first().filter(|_| !self.id_is_optional)
+        self.id.first().filter(|_| !self.optional_id)
     }
 }
 

@@ -3,7 +3,7 @@
 use super::Provider;
 use crate::{ConfigError, Secret};
 
-/// The arguments of those built-in providers that take some, for [`Provider::named`].
+/// The arguments of those built-in providers that take some, for [`Provider::from_name`].
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Settings {
@@ -111,7 +111,7 @@ const BUILT_IN: &[(&str, Constructor)] = &[
 
 impl Provider {
     /// The names of the built-in providers that the enabled features allow.
-    pub fn names() -> impl Iterator<Item = &'static str> {
+    pub fn built_in_names() -> impl Iterator<Item = &'static str> {
         BUILT_IN.iter().map(|(name, _)| *name)
     }
 
@@ -120,12 +120,12 @@ impl Provider {
     /// ```
     /// use hookward::provider::{Provider, Settings};
     ///
-    /// assert_eq!(Provider::named("lemon-squeezy", &Settings::default())?.name(), "lemon-squeezy");
-    /// let error = Provider::named("square", &Settings::default()).unwrap_err();
+    /// assert_eq!(Provider::from_name("lemon-squeezy", &Settings::default())?.name(), "lemon-squeezy");
+    /// let error = Provider::from_name("square", &Settings::default()).unwrap_err();
     /// assert_eq!(error.to_string(), "provider square needs public_url");
     /// # Ok::<(), hookward::ConfigError>(())
     /// ```
-    pub fn named(name: &str, settings: &Settings) -> Result<Self, ConfigError> {
+    pub fn from_name(name: &str, settings: &Settings) -> Result<Self, ConfigError> {
         let wanted = name.trim().to_ascii_lowercase().replace('_', "-");
         let (name, construct) =
             BUILT_IN.iter().find(|(name, _)| *name == wanted).ok_or_else(|| {

@@ -4,7 +4,6 @@
 use serde::de::IgnoredAny;
 
 /// Whether the id has swallowed an older timestamp. What is then left of the body is never JSON.
-#[inline]
 pub(super) fn id_holds_timestamp(id: &str, joint: &str, body: &[u8]) -> bool {
     let is_timestamp = |part: &str| part.len() >= 10 && is_number(part);
     id.contains(joint)

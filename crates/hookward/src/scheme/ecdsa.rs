@@ -39,6 +39,14 @@ impl EcdsaP256 {
         self
     }
 
+    /// The sender lists several signatures while it rotates keys, joined by `separator`.
+    ///
+    /// Only signing uses this. Verification always splits at spaces, commas and semicolons.
+    pub fn separator(mut self, separator: &str) -> Self {
+        self.syntax.separator = Some(separator.to_owned());
+        self
+    }
+
     /// How the signature is written.
     pub fn encoding(mut self, encoding: Encoding) -> Self {
         self.syntax.encoding = encoding;
@@ -67,7 +75,7 @@ impl Scheme for EcdsaP256 {
     }
 
     fn check(&self) -> Result<(), String> {
-        self.content.check()
+        self.content.check().and_then(|()| self.syntax.check())
     }
 
     fn signer(&self) -> Option<&dyn Signer> {
@@ -83,6 +91,10 @@ impl Signer for EcdsaP256 {
         })?;
         let signature = key.sign(&SystemRandom::new(), &self.content.joined(message));
         Ok(self.syntax.write(signature.map_err(|_| SecretError::CannotSign)?.as_ref()))
+    }
+
+    fn separator(&self) -> Option<&str> {
+        self.syntax.separator.as_deref()
     }
 
     fn generate(&self, _: &[u8; 32]) -> Result<(String, String), SecretError> {

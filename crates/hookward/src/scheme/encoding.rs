@@ -21,12 +21,23 @@ pub enum Encoding {
 pub(super) struct Syntax {
     pub(super) prefix: Cow<'static, str>,
     pub(super) encoding: Encoding,
+    /// Used only for signing.
+    pub(super) separator: Option<String>,
     max_entries: usize,
 }
 
 impl Syntax {
     pub(super) const fn new(prefix: &'static str, encoding: Encoding, max_entries: usize) -> Self {
-        Self { prefix: Cow::Borrowed(prefix), encoding, max_entries }
+        Self { prefix: Cow::Borrowed(prefix), encoding, separator: None, max_entries }
+    }
+
+    pub(super) fn check(&self) -> Result<(), String> {
+        match &self.separator {
+            Some(text) if text.is_empty() || !text.chars().all(|c| " ,;".contains(c)) => {
+                Err("signatures can be separated only by spaces, commas or semicolons".into())
+            }
+            _ => Ok(()),
+        }
     }
 
     pub(super) fn write(&self, signature: &[u8]) -> String {
@@ -38,7 +49,6 @@ impl Syntax {
     }
 
     /// Offers each well-formed signature whose bytes number `lengths` to `is_right`, until one is.
-    #[inline]
     pub(super) fn any(
         &self,
         message: &Message<'_>,
@@ -46,22 +56,16 @@ impl Syntax {
         mut is_right: impl FnMut(&[u8]) -> bool,
     ) -> Result<(), VerifyError> {
         let mut refusal = VerifyError::MalformedSignature;
-        let mut buffer = [0; 72];
         for (index, entry) in message.signatures(&self.prefix).enumerate() {
             if index == self.max_entries {
                 return Err(VerifyError::TooManySignatures(index));
             }
-            let length = match self.encoding {
-                Encoding::Hex => {
-                    let digits = entry.strip_prefix(b"0x").unwrap_or(entry);
-                    let room = buffer.get_mut(..digits.len() / 2).unwrap_or_default();
-                    const_hex::decode_to_slice(entry, room).ok().map(|()| room.len())
-                }
-                Encoding::Base64 => BASE64.decode_slice(entry, &mut buffer).ok(),
+            let decoded = match self.encoding {
+                Encoding::Hex => const_hex::decode(entry).ok(),
+                Encoding::Base64 => BASE64.decode(entry).ok(),
             };
-            let length = length.filter(|length| lengths.contains(length));
-            if let Some(signature) = length.and_then(|length| buffer.get(..length)) {
-                if is_right(signature) {
+            if let Some(signature) = decoded.filter(|bytes| lengths.contains(&bytes.len())) {
+                if is_right(&signature) {
                     return Ok(());
                 }
                 refusal = VerifyError::Mismatch;

@@ -46,6 +46,14 @@ impl Hmac {
         self
     }
 
+    /// The sender lists several signatures while it rotates keys, joined by `separator`.
+    ///
+    /// Only signing uses this. Verification always splits at spaces, commas and semicolons.
+    pub fn separator(mut self, separator: &str) -> Self {
+        self.syntax.separator = Some(separator.to_owned());
+        self
+    }
+
     /// How the signature is written.
     pub fn encoding(mut self, encoding: Encoding) -> Self {
         self.syntax.encoding = encoding;
@@ -96,7 +104,7 @@ impl Scheme for Hmac {
     }
 
     fn check(&self) -> Result<(), String> {
-        self.content.check()
+        self.content.check().and_then(|()| self.syntax.check())
     }
 
     fn signer(&self) -> Option<&dyn Signer> {
@@ -109,6 +117,10 @@ impl Signer for Hmac {
         let content = self.content.joined(message);
         let mac = self.key(secret)?.mac(&content).ok_or(SecretError::CannotSign)?;
         Ok(self.syntax.write(&mac))
+    }
+
+    fn separator(&self) -> Option<&str> {
+        self.syntax.separator.as_deref()
     }
 
     fn generate(&self, random: &[u8; 32]) -> Result<(String, String), SecretError> {

@@ -20,13 +20,11 @@ pub struct Message<'a> {
 
 impl Message<'_> {
     /// What follows `prefix` in each entry of the signature list, still encoded.
-    #[inline]
     pub fn signatures(&self, prefix: &str) -> impl Iterator<Item = &[u8]> {
         head::entries(self.signature_values(), prefix)
     }
 
     /// Each header or body field that holds signatures, whole.
-    #[inline]
     pub fn signature_values(&self) -> impl Iterator<Item = &[u8]> {
         let in_body = self.place.body_path().and_then(|path| self.field(path));
         self.place.in_head(self.head).chain(in_body.map(str::as_bytes))
@@ -79,7 +77,6 @@ impl SignaturePlace {
         if let Self::Body(path) = self { Some(path) } else { None }
     }
 
-    #[inline]
     pub(crate) fn is_header(&self, name: &str) -> bool {
         match self {
             Self::Header(wanted) => name.eq_ignore_ascii_case(wanted),
@@ -92,7 +89,6 @@ impl SignaturePlace {
         }
     }
 
-    #[inline]
     pub(crate) fn in_head<'a>(&self, head: &Head<'a>) -> impl Iterator<Item = &'a [u8]> {
         head.lines().filter(|(name, _)| self.is_header(name)).map(|(_, value)| value)
     }

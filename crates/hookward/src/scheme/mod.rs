@@ -85,13 +85,18 @@ pub trait Signer {
         Ok((const_hex::encode(random), const_hex::encode(random)))
     }
 
+    /// What joins the signatures, if the sender lists several while it rotates keys.
+    fn separator(&self) -> Option<&str> {
+        None
+    }
+
     /// What a sender adds to the URL's query for this body, if anything.
     fn query_for(&self, _body: &[u8]) -> Option<String> {
         None
     }
 
     /// What else a request needs in order to verify. Each is filled in unless it is there.
-    fn defaults(&self) -> Vec<(Field, String)> {
+    fn default_fields(&self) -> Vec<(Field, String)> {
         Vec::new()
     }
 }

@@ -13,7 +13,12 @@ pub(crate) struct Standard(Hmac);
 
 impl Standard {
     pub(crate) fn new(key_format: KeyFormat) -> Self {
-        Self(Hmac::sha256(CONTENT).prefix("v1,").encoding(Encoding::Base64).key_format(key_format))
+        let hmac = Hmac::sha256(CONTENT).prefix("v1,").separator(" ").encoding(Encoding::Base64);
+        Self(hmac.key_format(key_format))
+    }
+
+    pub(crate) fn separator(self, separator: &str) -> Self {
+        Self(self.0.separator(separator))
     }
 }
 
@@ -55,6 +60,10 @@ impl Signer for Standard {
 
     fn generate(&self, random: &[u8; 32]) -> Result<(String, String), SecretError> {
         self.0.generate(random)
+    }
+
+    fn separator(&self) -> Option<&str> {
+        Signer::separator(&self.0)
     }
 }
 

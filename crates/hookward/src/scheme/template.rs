@@ -95,7 +95,6 @@ impl Template {
     }
 
     /// Refuses a message that may be an authentic one, divided into parts at other places.
-    #[inline]
     pub(super) fn check_boundaries(&self, message: &Message<'_>) -> Result<(), VerifyError> {
         let (id, timestamp) =
             (message.id.unwrap_or_default(), message.timestamp.unwrap_or_default());
@@ -122,7 +121,6 @@ impl Template {
     }
 
     /// Gives the signed content to `write` in pieces, so that the body is never copied.
-    #[inline]
     pub(super) fn write(&self, message: &Message<'_>, mut write: impl FnMut(&[u8])) {
         for part in &self.parts {
             match part {

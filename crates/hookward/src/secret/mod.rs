@@ -1,10 +1,10 @@
-mod form;
+mod format;
 mod sample;
 
 use std::{env, fmt};
 
-pub(crate) use form::Prefix;
-pub use form::{Alphabet, SecretForm};
+pub(crate) use format::Prefix;
+pub use format::{Alphabet, SecretFormat};
 pub(crate) use sample::is_sample;
 use zeroize::Zeroizing;
 

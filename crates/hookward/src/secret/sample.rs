@@ -69,22 +69,14 @@ fn is_counting(run: &[u8]) -> bool {
 
 /// Whether stock words, with nothing between them, spell all of `run`.
 fn is_stock_words(run: &[u8], provider: &str) -> bool {
-    static WORDS: LazyLock<Vec<&str>> = LazyLock::new(|| {
-        let mut words: Vec<_> = STOCK_WORDS.split(' ').collect();
-        words.sort_unstable();
-        words
-    });
+    static WORDS: LazyLock<Vec<&str>> = LazyLock::new(|| STOCK_WORDS.split(' ').collect());
     let mut ends_word = vec![false; run.len() + 1];
     ends_word[0] = true;
     for start in 0..run.len() {
         if !ends_word[start] {
             continue;
         }
-        // A secret lookup pays for this on each request, so only words with this initial are tried.
-        let initial = Some(run[start].to_ascii_lowercase());
-        let words = &WORDS[WORDS.partition_point(|word| word.bytes().next() < initial)..];
-        let words = words.iter().take_while(|word| word.bytes().next() == initial);
-        for word in words.chain([&provider]) {
+        for word in WORDS.iter().chain([&provider]) {
             let end = start + word.len();
             if run.get(start..end).is_some_and(|text| text.eq_ignore_ascii_case(word.as_bytes())) {
                 ends_word[end] = true;

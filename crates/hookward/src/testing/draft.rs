@@ -6,13 +6,13 @@ use std::{
 use bytes::Bytes;
 use serde_json::Value;
 
-use super::{Sender, SignedRequest, random_id, sender::signer};
+use super::{SignedRequest, random_id};
 use crate::{
-    ConfigError, Head, Provider, SecretError,
+    ConfigError, Head, Provider, Secret, SecretError,
     event::{Document, looks_like_json, strict},
     field::{Field, Place},
     provider::TimeFormat,
-    scheme::Message,
+    scheme::{Message, Signer},
 };
 
 /// A request that is not signed yet.
@@ -23,17 +23,25 @@ use crate::{
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct Draft<'a> {
-    pub(super) sender: &'a Sender,
+    pub(super) credentials: &'a Credentials,
     request: SignedRequest,
     id: Option<String>,
     event_type: Option<String>,
     time: Option<SystemTime>,
 }
 
+/// A provider and both sides' secrets, which differ only for a key pair.
+#[derive(Debug, Clone)]
+pub(super) struct Credentials {
+    pub(super) provider: Provider,
+    pub(super) signing: Secret,
+    pub(super) verifying: Secret,
+}
+
 impl<'a> Draft<'a> {
-    pub(super) fn new(sender: &'a Sender, body: Bytes) -> Self {
+    pub(super) fn new(credentials: &'a Credentials, body: Bytes) -> Self {
         let request = SignedRequest { headers: Vec::new(), query: None, body };
-        Self { sender, request, id: None, event_type: None, time: None }
+        Self { credentials, request, id: None, event_type: None, time: None }
     }
 
     /// The id. By default an id header is random, or for Doquill the body's `id`.
@@ -56,7 +64,7 @@ impl<'a> Draft<'a> {
 
     /// Dates it an hour before the oldest time that the provider accepts.
     pub fn stale(self) -> Self {
-        let age = self.sender.provider.max_age().saturating_add(Duration::from_hours(1));
+        let age = self.credentials.provider.max_age().saturating_add(Duration::from_hours(1));
         self.at(SystemTime::now().checked_sub(age).unwrap_or(UNIX_EPOCH))
     }
 
@@ -71,18 +79,19 @@ impl<'a> Draft<'a> {
     /// # Panics
     /// If [`try_sign`](Self::try_sign) fails.
     #[track_caller]
+    #[expect(clippy::expect_used, reason = "a test fails by panicking")]
     pub fn sign(self) -> SignedRequest {
         self.try_sign().expect("the request can be signed")
     }
 
     /// Signs it. It fails if the provider signs fields, and the body is not a JSON object.
     pub fn try_sign(mut self) -> Result<SignedRequest, ConfigError> {
-        let Sender { provider, signing, .. } = self.sender;
+        let Credentials { provider, signing, .. } = self.credentials;
         let unusable = |cause: SecretError| ConfigError::Secret { name: signing.name_at(0), cause };
         let signer = signer(provider).map_err(unusable)?;
         self.fill_in();
         let Self { mut request, time, .. } = self;
-        for (field, value) in signer.defaults() {
+        for (field, value) in signer.default_fields() {
             if field.body_path().is_none_or(|path| text_at(&request.body, path).is_none()) {
                 put(&mut request, &field, value.into());
             }
@@ -118,7 +127,7 @@ impl<'a> Draft<'a> {
 
     /// Puts the id, type, time and content type where the provider has them.
     fn fill_in(&mut self) {
-        let (provider, request) = (&self.sender.provider, &mut self.request);
+        let (provider, request) = (&self.credentials.provider, &mut self.request);
         let echoed_id =
             id_echo(provider).and_then(|path| Some((path, text_at(&request.body, path)?)));
         if let (Some((path, echo)), Some(id)) = (&echoed_id, &self.id)
@@ -158,6 +167,10 @@ impl<'a> Draft<'a> {
     }
 }
 
+pub(super) fn signer(provider: &Provider) -> Result<&dyn Signer, SecretError> {
+    provider.scheme.signer().ok_or(SecretError::CannotSign)
+}
+
 /// Where the body repeats the id header.
 fn id_echo(provider: &Provider) -> Option<&'static str> {
     (provider.name() == "doquill").then_some("id")
@@ -166,7 +179,7 @@ fn id_echo(provider: &Provider) -> Option<&'static str> {
 /// What joins the timestamp and the signature where they share a header.
 fn entry_separator(provider: &Provider) -> &str {
     let usual = if provider.name() == "workos" { ", " } else { "," };
-    provider.signature_separator.as_deref().unwrap_or(usual)
+    provider.scheme.signer().and_then(Signer::separator).unwrap_or(usual)
 }
 
 fn text_at(body: &[u8], path: &str) -> Option<String> {

@@ -17,18 +17,19 @@
 //! ```
 //!
 //! To repeat a delivery, send the same [`SignedRequest`] again.
-#![allow(
+
+#[cfg(feature = "receiver")]
+#[allow(clippy::unwrap_used, reason = "a test fails by panicking")]
+mod dedupe_suite;
+pub mod doquill;
+mod draft;
+#[cfg(feature = "inbox")]
+#[allow(
     clippy::expect_used,
     clippy::panic,
     clippy::unwrap_used,
     reason = "a test fails by panicking"
 )]
-
-#[cfg(feature = "receiver")]
-mod dedupe_suite;
-pub mod doquill;
-mod draft;
-#[cfg(feature = "inbox")]
 mod inbox;
 mod request;
 mod sender;

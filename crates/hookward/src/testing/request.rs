@@ -32,6 +32,7 @@ impl SignedRequest {
     ///
     /// # Panics
     /// If `uri`, or a header that you added, is not valid HTTP.
+    #[expect(clippy::expect_used, reason = "a test fails by panicking")]
     pub fn to_http<B: From<Bytes>>(&self, uri: &str) -> http::Request<B> {
         let mut request = http::Request::post(self.target(uri));
         for (name, value) in &self.headers {

@@ -1,13 +1,17 @@
 use bytes::Bytes;
 
-use super::Draft;
-use crate::{ConfigError, Provider, Secret, SecretError, scheme::Signer};
+use super::{
+    Draft,
+    draft::{Credentials, signer},
+};
+use crate::{ConfigError, Provider, Secret};
 
 /// Makes a new secret in a provider's format: the sender's, then the receiver's.
 /// They differ only for a provider that signs with a private key.
 ///
 /// # Panics
 /// If [`try_generate_secret`] fails.
+#[expect(clippy::expect_used, reason = "a test fails by panicking")]
 pub fn generate_secret(provider: &Provider) -> (String, String) {
     try_generate_secret(provider).expect("a secret can be made")
 }
@@ -20,7 +24,7 @@ pub fn try_generate_secret(provider: &Provider) -> Result<(String, String), Conf
         .map_err(|error| ConfigError::Setting(format!("there are no random bytes: {error}")))?;
     let (signing, verifying) =
         signer(provider).and_then(|signer| signer.generate(&random)).map_err(refuse)?;
-    Ok(match &provider.secret_form {
+    Ok(match &provider.secret_format {
         Some(form) if form.check(&verifying).is_err() => {
             (form.generate(&random), form.generate(&random))
         }
@@ -28,45 +32,38 @@ pub fn try_generate_secret(provider: &Provider) -> Result<(String, String), Conf
     })
 }
 
-pub(super) fn signer(provider: &Provider) -> Result<&dyn Signer, SecretError> {
-    provider.scheme.signer().ok_or(SecretError::CannotSign)
-}
-
 /// Stands in for a provider.
 #[derive(Debug, Clone)]
-pub struct Sender {
-    pub(super) provider: Provider,
-    pub(super) signing: Secret,
-    verifying: Secret,
-}
+pub struct Sender(Credentials);
 
 impl Sender {
     /// A sender with a new secret, which [`secret`](Self::secret) gives to your receiver.
     ///
     /// # Panics
     /// If the provider's description is not valid.
+    #[expect(clippy::expect_used, reason = "a test fails by panicking")]
     pub fn random(provider: Provider) -> Self {
         let (signing, verifying) = generate_secret(&provider);
         let sender = Self::new(provider, Secret::new(signing)).expect("the provider is valid");
-        Self { verifying: Secret::new(verifying), ..sender }
+        Self(Credentials { verifying: Secret::new(verifying), ..sender.0 })
     }
 
     /// A sender that signs with `secret`: a shared secret, or a private key. A sample will do,
     /// though a receiver refuses one.
     pub fn new(provider: Provider, secret: Secret) -> Result<Self, ConfigError> {
         provider.check()?;
-        let sender = Self { provider, verifying: secret.clone(), signing: secret };
+        let sender = Self(Credentials { provider, verifying: secret.clone(), signing: secret });
         let _ = sender.request("{}").try_sign()?;
         Ok(sender)
     }
 
     /// The secret for a receiver: the one given to [`new`](Self::new), or made by [`random`](Self::random).
     pub fn secret(&self) -> Secret {
-        self.verifying.clone()
+        self.0.verifying.clone()
     }
 
     /// Starts a request with this body, JSON or form.
     pub fn request(&self, body: impl Into<Bytes>) -> Draft<'_> {
-        Draft::new(self, body.into())
+        Draft::new(&self.0, body.into())
     }
 }

@@ -41,7 +41,7 @@ impl Keys {
     ) -> Result<(), ConfigError> {
         let name = secret.name_at(index);
         let material = secret.checked_material(provider.name(), |text| {
-            provider.secret_form.iter().try_for_each(|form| form.check(text))?;
+            provider.secret_format.iter().try_for_each(|form| form.check(text))?;
             provider.scheme.check_secret(text)
         });
         match material.and_then(|material| provider.scheme.key(material)) {

@@ -136,7 +136,7 @@ impl Rules {
         // The longer limit is for retries, and what lacks the id that they have is not retried.
         if let (None, Some(timestamp)) = (&id, screened.timestamp)
             && has_own_id
-            && provider.retries_keep_time
+            && provider.retries_reuse_timestamp
         {
             self.check_time(timestamp, provider.allowed_skew())?;
         }

@@ -1,7 +1,7 @@
 use super::{base64_of, hex_of_body, hours, seconds};
 use crate::{
     Secret,
-    provider::{Field, Handshake, Provider, TimeFormat, secret_forms},
+    provider::{Field, Handshake, Provider, TimeFormat, secret_formats},
     scheme::{KeyFormat, Token},
 };
 
@@ -15,40 +15,40 @@ impl Provider {
         let scheme = hex_of_body().prefix("sha256=").key_format(KeyFormat::Sha256Hex);
         Self::new("davi", "x-webhook-signature", scheme)
             .id(Field::header("x-webhook-delivery"))
-            .waits_for(seconds(30))
+            .reply_deadline(seconds(30))
             .drops_on_4xx()
     }
 
     /// Linear.
     pub fn linear() -> Self {
         Self::new("linear", "linear-signature", hex_of_body())
-            .secret_form(secret_forms::linear())
+            .secret_format(secret_formats::linear())
             .timestamp(Field::body("webhookTimestamp"), TimeFormat::Milliseconds)
             .tolerance(seconds(60))
-            .retries_keep_time()
+            .retries_reuse_timestamp()
             .id(Field::header("linear-delivery"))
             .event_type([Field::body("type")])
             .event_time(Field::body("createdAt"), TimeFormat::Rfc3339)
             .body_limit(5 << 20)
             .needs_200()
-            .waits_for(seconds(5))
+            .reply_deadline(seconds(5))
             .retry_window(hours(8))
     }
 
     /// Meta: WhatsApp, Messenger, Instagram and Facebook. The receiver's secret is the app secret.
     ///
     /// `verify_token` is the text that you give Meta for its `GET`
-    /// [handshake](Self::get_handshake). Each `entry` is a delivery, whose type is the request's
+    /// [handshake](Self::unsigned_get_handshake). Each `entry` is a delivery, whose type is the request's
     /// `object`. It has no id.
     pub fn meta(verify_token: Secret) -> Self {
         match verify_token.material().map(Token::matcher) {
-            Ok(matches) => Self::meta_without_token().get_handshake(move |request| {
+            Ok(matches) => Self::meta_without_token().unsigned_get_handshake(move |request| {
                 let is_ours = request.query("hub.mode")? == "subscribe"
                     && matches(&request.query("hub.verify_token")?);
                 request.query("hub.challenge").filter(|_| is_ours)
             }),
             Err(cause) => Self {
-                defect: Some(format!("the verify token {cause}")),
+                argument_error: Some(format!("the verify token {cause}")),
                 ..Self::meta_without_token()
             },
         }
@@ -60,18 +60,18 @@ impl Provider {
             .event_type([Field::body("object")])
             .body_limit(5 << 20)
             .needs_200()
-            .waits_for(seconds(5))
+            .reply_deadline(seconds(5))
             .retry_window(hours(7 * 24))
-            .get_handshake(|_| None)
+            .unsigned_get_handshake(|_| None)
     }
 
-    /// Dropbox, whose secret is the app secret. Its `GET` [handshake](Self::get_handshake) is
+    /// Dropbox, whose secret is the app secret. Its `GET` [handshake](Self::unsigned_get_handshake) is
     /// answered for you. A notice has no id or type.
     pub fn dropbox() -> Self {
         Self::new("dropbox", "x-dropbox-signature", hex_of_body())
             .needs_200()
             .retry_window(seconds(600))
-            .get_handshake(|request| request.query("challenge"))
+            .unsigned_get_handshake(|request| request.query("challenge"))
     }
 
     /// Sentry's integrations, whose secret is the client secret. A type is the resource and the
@@ -85,19 +85,18 @@ impl Provider {
                 Some(format!("{resource}.{}", delivery.document().text_at("action")?))
             })
             .data_path("data")
-            .waits_for(seconds(1))
+            .reply_deadline(seconds(1))
     }
 
     /// PagerDuty's v3 webhooks.
     pub fn pagerduty() -> Self {
-        Self::new("pagerduty", "x-pagerduty-signature", hex_of_body().prefix("v1="))
-            .signature_separator(",")
+        Self::new("pagerduty", "x-pagerduty-signature", hex_of_body().prefix("v1=").separator(","))
             .id(Field::body("event.id"))
             .event_type([Field::body("event.event_type")])
             .event_time(Field::body("event.occurred_at"), TimeFormat::Rfc3339)
             .data_path("event.data")
             .drops_on_4xx()
-            .waits_for(seconds(5))
+            .reply_deadline(seconds(5))
             .retry_window(hours(48))
     }
 
@@ -109,7 +108,7 @@ impl Provider {
             .id(Field::body("id"))
             .event_type([Field::body("type")])
             .event_time(Field::body("timestamp"), TimeFormat::Rfc3339)
-            .unsigned_handshake(|request| request.field(TOKEN).map(|_| String::new()))
+            .unsigned_post_handshake(|request| request.field(TOKEN).map(|_| String::new()))
             .handshake(|delivery| match delivery.id() {
                 None => delivery.document().text_at(TOKEN).map(|_| Handshake::text("")),
                 Some(_) => None,
@@ -133,7 +132,7 @@ impl Provider {
             .event_type([Field::body("type")])
             .event_time(Field::body("createdAt"), TimeFormat::Milliseconds)
             .data_path("payload")
-            .waits_for(seconds(30))
+            .reply_deadline(seconds(30))
     }
 
     /// Intercom, whose secret is the app's client secret. Its `ping` has no id.
@@ -145,10 +144,10 @@ impl Provider {
             crate::scheme::Hmac::sha1("{body}").prefix("sha1="),
         )
         .id(Field::body("id"))
-        .id_is_optional()
+        .optional_id()
         .event_type([Field::body("topic")])
         .event_time(Field::body("created_at"), TimeFormat::Seconds)
         .data_path("data.item")
-        .waits_for(seconds(5))
+        .reply_deadline(seconds(5))
     }
 }

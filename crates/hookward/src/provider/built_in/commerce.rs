@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use super::{base64_of, hex_of_body, hours, seconds};
-use crate::provider::{Field, Provider, TimeFormat, secret_forms};
+use crate::provider::{Field, Provider, TimeFormat, secret_formats};
 
 /// Shops, payment services and ledgers that send an HMAC of the body.
 impl Provider {
@@ -9,13 +9,13 @@ impl Provider {
     pub fn shopify() -> Self {
         Self::new("shopify", "x-shopify-hmac-sha256", base64_of("{body}"))
             .id(Field::header("x-shopify-webhook-id"))
-            .secret_form(secret_forms::shopify())
+            .secret_format(secret_formats::shopify())
             .event_type([Field::header("x-shopify-topic")])
             .event_time(Field::header("x-shopify-triggered-at"), TimeFormat::Rfc3339)
             .keep_headers(["x-shopify-shop-domain", "x-shopify-event-id", "x-shopify-api-version"])
             .header_alias("x-shopify-", "shopify-")
             .body_limit(10 << 20)
-            .waits_for(seconds(5))
+            .reply_deadline(seconds(5))
             .retry_window(hours(4))
     }
 
@@ -26,7 +26,7 @@ impl Provider {
             .keep_headers(["x-wc-webhook-source", "x-wc-webhook-id", "x-wc-webhook-delivery-id"])
             .needs_200()
             .retry_window(Duration::ZERO)
-            .unsigned_handshake(|request| {
+            .unsigned_post_handshake(|request| {
                 let is_ping = request.header("x-wc-webhook-topic").is_none();
                 request.field("webhook_id").filter(|_| is_ping).map(|_| String::new())
             })
@@ -48,7 +48,7 @@ impl Provider {
             .event_type([Field::body("event")])
             .event_time(Field::body("created_at"), TimeFormat::Seconds)
             .data_path("payload")
-            .waits_for(seconds(5))
+            .reply_deadline(seconds(5))
     }
 
     /// QuickBooks, whose secret is the verifier token. Each CloudEvent is a delivery. A body in
@@ -58,10 +58,10 @@ impl Provider {
             .batch("*")
             .id(Field::body("id"))
             .id_scope(["intuitaccountid", "intuitentityid", "type"].map(Field::body))
-            .id_is_optional()
+            .optional_id()
             .event_type([Field::body("type")])
             .event_time(Field::body("time"), TimeFormat::Rfc3339)
             .needs_200()
-            .waits_for(seconds(3))
+            .reply_deadline(seconds(3))
     }
 }

@@ -37,7 +37,7 @@ impl Provider {
             .event_type([Field::header("x-gitea-event")])
             .keep_headers(["x-gitea-event-type"])
             .body_limit(25 << 20)
-            .waits_for(seconds(5))
+            .reply_deadline(seconds(5))
             .retry_window(Duration::ZERO)
     }
 }

@@ -1,6 +1,6 @@
 use super::{base64_of, hours};
 use crate::{
-    provider::{Field, Provider, TimeFormat, secret_forms},
+    provider::{Field, Provider, TimeFormat, secret_formats},
     scheme::{Hmac, KeyFormat},
 };
 
@@ -12,7 +12,7 @@ impl Provider {
         let scheme = Hmac::sha256("{field:signature.timestamp}{field:signature.token}");
         Self::signed_in_body("mailgun", "signature.signature", scheme)
             .timestamp(Field::body("signature.timestamp"), TimeFormat::Seconds)
-            .retries_keep_time()
+            .retries_reuse_timestamp()
             // The id is unique only within a day.
             .id_from(["event-data.id", "event-data.timestamp"].map(Field::body))
             .event_type([Field::body("event-data.event")])
@@ -39,7 +39,7 @@ impl Provider {
             "merchantReference",
         ];
         Self::signed_in_body("adyen", "additionalData.hmacSignature", scheme)
-            .secret_form(secret_forms::hex())
+            .secret_format(secret_formats::hex())
             .batch("notificationItems.*.NotificationRequestItem")
             .id_from(["pspReference", "eventCode", "success"].map(Field::body))
             .id_scope(other_signed.map(Field::body))

@@ -1,7 +1,7 @@
 use super::seconds;
 use crate::provider::{Field, Provider, TimeFormat};
 #[cfg(feature = "ed25519")]
-use crate::provider::{Handshake, secret_forms};
+use crate::provider::{Handshake, secret_formats};
 #[cfg(feature = "fetched-keys")]
 use crate::scheme::vendor::{PayPal, PubSub, Rsa, Sns, Vendor};
 
@@ -29,10 +29,10 @@ impl Provider {
 #[cfg(feature = "ed25519")]
 fn discord(name: &str, ping: &'static str, pong: Handshake) -> Provider {
     Provider::new(name, "x-signature-ed25519", crate::scheme::Discord)
-        .secret_form(secret_forms::hex())
+        .secret_format(secret_formats::hex())
         // Discord documents neither the unit nor whether a retry gets a new one.
         .timestamp(Field::header("x-signature-timestamp"), TimeFormat::Unchecked)
-        .waits_for(seconds(3))
+        .reply_deadline(seconds(3))
         .handshake(move |delivery| {
             (delivery.document().text_at("type")? == ping).then(|| pong.clone())
         })
@@ -45,7 +45,7 @@ impl Provider {
         let scheme = crate::scheme::EcdsaP256::new("{timestamp}{body}");
         Self::new("sendgrid", "x-twilio-email-event-webhook-signature", scheme)
             .timestamp(Field::header("x-twilio-email-event-webhook-timestamp"), TimeFormat::Seconds)
-            .retries_keep_time()
+            .retries_reuse_timestamp()
             .batch("*")
             .id(Field::body("sg_event_id"))
             .event_type([Field::body("event")])
@@ -63,7 +63,7 @@ impl Provider {
         let vendor = PayPal { webhook_id: webhook_id.trim().to_owned() };
         with_vendor(vendor, |scheme| Self::new("paypal", "paypal-transmission-sig", scheme))
             .timestamp(Field::header("paypal-transmission-time"), TimeFormat::Rfc3339)
-            .retries_keep_time()
+            .retries_reuse_timestamp()
             .id(Field::body("id"))
             .event_type([Field::body("event_type")])
             .event_time(Field::body("create_time"), TimeFormat::Rfc3339)
@@ -79,7 +79,7 @@ impl Provider {
             .event_type([Field::body("Type")])
             .event_time(Field::body("Timestamp"), TimeFormat::Rfc3339)
             .gives_up_on(300..500)
-            .waits_for(seconds(15))
+            .reply_deadline(seconds(15))
             .retry_window(super::hours(1))
     }
 

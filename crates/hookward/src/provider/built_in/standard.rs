@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use super::{hours, seconds};
 use crate::{
-    provider::{Field, Provider, TimeFormat, secret_forms},
+    provider::{Field, Provider, TimeFormat, secret_formats},
     scheme::{KeyFormat, Standard},
 };
 
@@ -10,14 +10,14 @@ use crate::{
 impl Provider {
     /// [Doquill](crate::doquill): Standard Webhooks, under `webhook-*` names only.
     pub fn doquill() -> Self {
-        standard("doquill", "webhook-", KeyFormat::Base64)
+        standard("doquill", "webhook-", Standard::new(KeyFormat::Base64))
             .event_time(Field::body("created_at"), TimeFormat::Rfc3339)
     }
 
     /// Any Standard Webhooks sender, under `webhook-*` or `svix-*` header names.
     /// A `whpk_` public key checks `v1a` signatures, and needs the `ed25519` feature.
     pub fn standard() -> Self {
-        standard("standard", "webhook-", KeyFormat::Base64)
+        standard("standard", "webhook-", Standard::new(KeyFormat::Base64))
             .header_alias("webhook-", "svix-")
             .event_time(Field::body("timestamp"), TimeFormat::Rfc3339)
             .retry_window(hours(76))
@@ -40,60 +40,58 @@ impl Provider {
 
     /// OpenAI.
     pub fn openai() -> Self {
-        standard("openai", "webhook-", KeyFormat::Base64IfPrefixed)
-            .secret_form(secret_forms::standard_or_text())
+        standard("openai", "webhook-", Standard::new(KeyFormat::Base64IfPrefixed))
+            .secret_format(secret_formats::standard_or_text())
             .event_time(Field::body("created_at"), TimeFormat::Seconds)
             // OpenAI says only "a few seconds".
-            .waits_for(seconds(5))
+            .reply_deadline(seconds(5))
             .retry_window(hours(72))
     }
 
     /// Polar, with either of its key derivations.
     pub fn polar() -> Self {
-        standard("polar", "webhook-", KeyFormat::Base64OrText)
-            .secret_form(secret_forms::standard_or_text())
+        standard("polar", "webhook-", Standard::new(KeyFormat::Base64OrText))
+            .secret_format(secret_formats::standard_or_text())
             .event_time(Field::body("timestamp"), TimeFormat::Rfc3339)
-            .waits_for(seconds(10))
+            .reply_deadline(seconds(10))
             .retry_window(hours(4))
     }
 
     /// Supabase's Auth hooks, whose reply carries content: use an inline handler.
     /// Each attempt has a new id.
     pub fn supabase() -> Self {
-        standard("supabase", "webhook-", KeyFormat::Base64)
-            .signature_separator(", ")
+        standard("supabase", "webhook-", Standard::new(KeyFormat::Base64).separator(", "))
             .event_type([])
             .data_path("")
-            .waits_for(seconds(5))
+            .reply_deadline(seconds(5))
             .retry_window(seconds(5))
     }
 
     /// GitLab, with a signing token. For its older secret token, see
     /// [`gitlab_token`](Self::gitlab_token).
     pub fn gitlab() -> Self {
-        standard("gitlab", "webhook-", KeyFormat::Base64)
+        standard("gitlab", "webhook-", Standard::new(KeyFormat::Base64))
             .event_type(["object_kind", "event_name"].map(Field::body))
             .keep_headers(["x-gitlab-event", "x-gitlab-instance"])
             .data_path("")
             .body_limit(25 << 20)
-            .waits_for(seconds(10))
+            .reply_deadline(seconds(10))
             .retry_window(Duration::ZERO)
     }
 }
 
 fn svix(name: &str) -> Provider {
-    standard(name, "svix-", KeyFormat::Base64)
+    standard(name, "svix-", Standard::new(KeyFormat::Base64))
         .header_alias("svix-", "webhook-")
         .retry_window(hours(28))
 }
 
-fn standard(name: &str, prefix: &str, key_format: KeyFormat) -> Provider {
-    Provider::new(name, &format!("{prefix}signature"), Standard::new(key_format))
-        .signature_separator(" ")
-        .secret_form(secret_forms::standard())
+fn standard(name: &str, prefix: &str, scheme: Standard) -> Provider {
+    Provider::new(name, &format!("{prefix}signature"), scheme)
+        .secret_format(secret_formats::standard())
         .timestamp(Field::header(&format!("{prefix}timestamp")), TimeFormat::Seconds)
         .id(Field::header(&format!("{prefix}id")))
         .event_type([Field::body("type")])
         .data_path("data")
-        .waits_for(seconds(15))
+        .reply_deadline(seconds(15))
 }

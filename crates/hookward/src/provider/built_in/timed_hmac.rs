@@ -2,7 +2,7 @@ use serde_json::json;
 
 use super::{base64_of, hours, seconds};
 use crate::{
-    provider::{Field, Handshake, Provider, TimeFormat, secret_forms},
+    provider::{Field, Handshake, Provider, TimeFormat, secret_formats},
     scheme::Hmac,
 };
 
@@ -10,9 +10,9 @@ use crate::{
 impl Provider {
     /// Stripe.
     pub fn stripe() -> Self {
-        Self::new("stripe", "stripe-signature", Hmac::sha256("{timestamp}.{body}").prefix("v1="))
-            .signature_separator(",")
-            .secret_form(secret_forms::stripe())
+        let scheme = Hmac::sha256("{timestamp}.{body}").prefix("v1=").separator(",");
+        Self::new("stripe", "stripe-signature", scheme)
+            .secret_format(secret_formats::stripe())
             .timestamp(Field::header_entry("stripe-signature", "t="), TimeFormat::Seconds)
             .id(Field::body("id"))
             .event_type([Field::body("type")])
@@ -25,19 +25,19 @@ impl Provider {
     /// answered for you.
     pub fn slack() -> Self {
         Self::new("slack", "x-slack-signature", hmac_v0())
-            .secret_form(secret_forms::slack())
+            .secret_format(secret_formats::slack())
             .timestamp(Field::header("x-slack-request-timestamp"), TimeFormat::Seconds)
-            .retries_keep_time()
+            .retries_reuse_timestamp()
             .id(Field::body("event_id"))
-            .id_is_optional()
+            .optional_id()
             .event_type(["event.type", "command", "type"].map(Field::body))
             .event_time(Field::body("event_time"), TimeFormat::Seconds)
             .data_path("event")
             .needs_200()
-            .waits_for(seconds(3))
+            .reply_deadline(seconds(3))
             // An app can ask for hourly retries over a day, after the usual three.
             .retry_window(hours(25))
-            .unsigned_handshake(|request| request.field("ssl_check").map(|_| String::new()))
+            .unsigned_post_handshake(|request| request.field("ssl_check").map(|_| String::new()))
             .handshake(|delivery| match (delivery.event_type(), delivery.document()) {
                 (Some("url_verification"), body) => body.text_at("challenge").map(Handshake::text),
                 (None, body) => body.text_at("ssl_check").map(|_| Handshake::text("")),
@@ -47,17 +47,17 @@ impl Provider {
 
     /// Paddle Billing.
     pub fn paddle() -> Self {
-        Self::new("paddle", "paddle-signature", Hmac::sha256("{timestamp}:{body}").prefix("h1="))
-            .signature_separator(";")
-            .secret_form(secret_forms::paddle())
+        let scheme = Hmac::sha256("{timestamp}:{body}").prefix("h1=").separator(";");
+        Self::new("paddle", "paddle-signature", scheme)
+            .secret_format(secret_formats::paddle())
             .timestamp(Field::header_entry("paddle-signature", "ts="), TimeFormat::Seconds)
-            .retries_keep_time()
+            .retries_reuse_timestamp()
             .id(Field::body("event_id"))
             .event_type([Field::body("event_type")])
             .event_time(Field::body("occurred_at"), TimeFormat::Rfc3339)
             .data_path("data")
             .needs_200()
-            .waits_for(seconds(5))
+            .reply_deadline(seconds(5))
             .retry_window(hours(72))
     }
 
@@ -66,13 +66,13 @@ impl Provider {
     pub fn zoom() -> Self {
         Self::new("zoom", "x-zm-signature", hmac_v0())
             .timestamp(Field::header("x-zm-request-timestamp"), TimeFormat::Seconds)
-            .retries_keep_time()
+            .retries_reuse_timestamp()
             .event_type([Field::body("event")])
             .event_time(Field::body("event_ts"), TimeFormat::Milliseconds)
             .data_path("payload")
             .needs_200()
             .drops_on_4xx()
-            .waits_for(seconds(3))
+            .reply_deadline(seconds(3))
             .retry_window(hours(2))
             .keyed_handshake(|delivery, key| {
                 delivery.event_type().filter(|name| *name == "endpoint.url_validation")?;
@@ -99,7 +99,7 @@ impl Provider {
                 (status != "enabled").then(|| "revocation".to_owned())
             })
             .data_path("event")
-            .waits_for(seconds(3))
+            .reply_deadline(seconds(3))
             .retry_window(seconds(600))
             .handshake(|delivery| {
                 let status = delivery.document().text_at("subscription.status");
@@ -125,7 +125,7 @@ impl Provider {
     pub fn zendesk() -> Self {
         Self::new("zendesk", "x-zendesk-webhook-signature", base64_of("{timestamp}{body}"))
             .timestamp(Field::header("x-zendesk-webhook-signature-timestamp"), TimeFormat::Rfc3339)
-            .retries_keep_time()
+            .retries_reuse_timestamp()
             .id(Field::header("x-zendesk-webhook-invocation-id"))
             .event_type([Field::body("type")])
             .event_time(Field::body("time"), TimeFormat::Rfc3339)

@@ -4,7 +4,7 @@ use serde::de::IgnoredAny;
 
 use super::hours;
 use crate::{
-    provider::{Field, Provider, secret_forms},
+    provider::{Field, Provider, secret_formats},
     scheme::Token,
 };
 
@@ -24,7 +24,7 @@ impl Provider {
     /// name of the update's content, such as `message`.
     pub fn telegram() -> Self {
         Self::new("telegram", "x-telegram-bot-api-secret-token", Token::plain())
-            .secret_form(secret_forms::telegram())
+            .secret_format(secret_formats::telegram())
             .id(Field::body("update_id"))
             .event_type_with(|delivery| {
                 let update: BTreeMap<String, IgnoredAny> = delivery.parse().ok()?;

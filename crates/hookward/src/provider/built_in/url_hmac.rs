@@ -10,9 +10,9 @@ impl Provider {
     #[cfg(feature = "sha1")]
     pub fn twilio(public_url: &str) -> Self {
         Self::new("twilio", "x-twilio-signature", crate::scheme::Twilio::new(public_url))
-            .secret_form(crate::provider::secret_forms::twilio())
+            .secret_format(crate::provider::secret_formats::twilio())
             .id(Field::header("i-twilio-idempotency-token"))
-            .waits_for(seconds(15))
+            .reply_deadline(seconds(15))
             .retry_window(seconds(60))
     }
 
@@ -46,6 +46,6 @@ impl Provider {
             .id_scope(subject.into_iter().chain(association).map(Field::body))
             .event_type([Field::body("subscriptionType")])
             .event_time(Field::body("occurredAt"), TimeFormat::Milliseconds)
-            .waits_for(seconds(5))
+            .reply_deadline(seconds(5))
     }
 }

@@ -23,13 +23,13 @@ impl Draft<'_> {
     /// # Panics
     /// If it does not verify, or the store fails.
     pub async fn deliver(self, inbox: &Inbox<impl InboxStore>, tenant: Option<&str>) {
-        let sender = self.sender;
+        let sender = self.credentials;
         let signed = self.sign();
         let deliveries = {
             let rules =
                 Rules::new(sender.provider.clone()).expect("the sender checked its provider");
             let mut keys = Keys::default();
-            keys.add(&rules.provider, tenant, 0, &sender.secret())
+            keys.add(&rules.provider, tenant, 0, &sender.verifying)
                 .expect("a receiver takes the secret");
             let head = Head::new("", signed.query.as_deref(), &signed.headers);
             let screened = rules.screen(&head).expect("the request is fresh");

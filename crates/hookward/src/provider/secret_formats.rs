@@ -1,61 +1,61 @@
 //! The built-in providers' secrets. A provider has none here if the user chooses its secret, or
 //! if its form is unpublished.
 
-use crate::secret::{Alphabet, Prefix, SecretForm};
+use crate::secret::{Alphabet, Prefix, SecretFormat};
 
 /// The scheme decodes it, and checks the key's length.
-pub(super) fn standard() -> SecretForm {
-    SecretForm::new(Alphabet::Base64, 0..=usize::MAX)
+pub(super) fn standard() -> SecretFormat {
+    SecretFormat::new(Alphabet::Base64, 0..=usize::MAX)
         .labelled(Prefix::Optional, "whsec_")
         .described("base64")
 }
 
 /// OpenAI's SDK and Polar also take a secret of any other text.
-pub(super) fn standard_or_text() -> SecretForm {
+pub(super) fn standard_or_text() -> SecretFormat {
     standard().labelled(Prefix::IfIssued, "whsec_")
 }
 
-pub(super) fn stripe() -> SecretForm {
-    SecretForm::new(Alphabet::Base64, 16..=usize::MAX)
+pub(super) fn stripe() -> SecretFormat {
+    SecretFormat::new(Alphabet::Base64, 16..=usize::MAX)
         .prefix("whsec_")
         .described("`whsec_` and then 16 or more letters and digits")
 }
 
-pub(super) fn shopify() -> SecretForm {
-    SecretForm::new(Alphabet::Hex, 32..=usize::MAX)
+pub(super) fn shopify() -> SecretFormat {
+    SecretFormat::new(Alphabet::Hex, 32..=usize::MAX)
         .labelled(Prefix::Optional, "shpss_")
         .described("32 or more hex digits, with or without `shpss_`")
 }
 
-pub(super) fn slack() -> SecretForm {
-    SecretForm::new(Alphabet::Alphanumeric, 32..=32)
+pub(super) fn slack() -> SecretFormat {
+    SecretFormat::new(Alphabet::Alphanumeric, 32..=32)
         .described("a signing secret, which has 32 letters and digits")
 }
 
-pub(super) fn paddle() -> SecretForm {
-    SecretForm::new(Alphabet::Base64, 32..=usize::MAX)
+pub(super) fn paddle() -> SecretFormat {
+    SecretFormat::new(Alphabet::Base64, 32..=usize::MAX)
         .prefix("pdl_ntfset_")
         .described("`pdl_ntfset_` and then 32 or more letters and digits")
 }
 
-pub(super) fn linear() -> SecretForm {
-    SecretForm::new(Alphabet::Base64, 16..=usize::MAX)
+pub(super) fn linear() -> SecretFormat {
+    SecretFormat::new(Alphabet::Base64, 16..=usize::MAX)
         .labelled(Prefix::IfIssued, "lin_wh_")
         .described("`lin_wh_` and then 16 or more letters and digits")
 }
 
 #[cfg(feature = "sha1")]
-pub(super) fn twilio() -> SecretForm {
-    SecretForm::new(Alphabet::Hex, 32..=32).described("an auth token, which has 32 hex digits")
+pub(super) fn twilio() -> SecretFormat {
+    SecretFormat::new(Alphabet::Hex, 32..=32).described("an auth token, which has 32 hex digits")
 }
 
 /// The scheme decodes it, and checks the key.
-pub(super) fn hex() -> SecretForm {
-    SecretForm::new(Alphabet::Hex, 0..=usize::MAX).described("hexadecimal")
+pub(super) fn hex() -> SecretFormat {
+    SecretFormat::new(Alphabet::Hex, 0..=usize::MAX).described("hexadecimal")
 }
 
 /// The bot's own token has a colon, and so is refused.
-pub(super) fn telegram() -> SecretForm {
-    SecretForm::new(Alphabet::Base64, 1..=256)
+pub(super) fn telegram() -> SecretFormat {
+    SecretFormat::new(Alphabet::Base64, 1..=256)
         .described("a secret_token, which has up to 256 letters, digits, `_` or `-`")
 }

@@ -32,16 +32,16 @@ const LOOKALIKES: [(&str, &[&str]); 4] = [
 /// likely mistake named. Keep it loose: it must pass every secret that the provider may issue.
 ///
 /// ```
-/// use hookward::provider::{Alphabet, Provider, SecretForm};
+/// use hookward::provider::{Alphabet, Provider, SecretFormat};
 /// use hookward::{Secret, Verifier, scheme::Hmac};
 ///
-/// let form = SecretForm::new(Alphabet::Hex, 32..=64).prefix("acme_");
-/// let acme = Provider::new("acme", "acme-signature", Hmac::sha256("{body}")).secret_form(form);
+/// let form = SecretFormat::new(Alphabet::Hex, 32..=64).prefix("acme_");
+/// let acme = Provider::new("acme", "acme-signature", Hmac::sha256("{body}")).secret_format(form);
 /// assert!(Verifier::new(acme, [Secret::new("acme_4f1c")]).is_err());
 /// ```
 #[derive(Debug, Clone)]
 #[must_use]
-pub struct SecretForm {
+pub struct SecretFormat {
     label: String,
     prefix: Prefix,
     alphabet: Alphabet,
@@ -73,7 +73,7 @@ pub enum Alphabet {
     Base64,
 }
 
-impl SecretForm {
+impl SecretFormat {
     /// Secrets of `length` characters from `alphabet`, not counting a prefix.
     pub fn new(alphabet: Alphabet, length: RangeInclusive<usize>) -> Self {
         let description = "in the form that the provider issues";
@@ -145,12 +145,12 @@ impl SecretForm {
         let has_comment =
             text.split_once('#').is_some_and(|(value, _)| self.is_whole_secret(value.trim_end()));
         if is_assignment {
-            SecretError::Assignment
+            SecretError::VariableAssignment
         } else if has_comment {
-            SecretError::Comment
+            SecretError::TrailingComment
         } else if text.split([',', ';', ' ']).filter(|part| self.is_whole_secret(part)).count() > 1
         {
-            SecretError::Several
+            SecretError::SeveralSecrets
         } else {
             SecretError::Encoding(self.description)
         }
