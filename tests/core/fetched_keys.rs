@@ -19,7 +19,11 @@ use hookward::{
 use hookward_axum::WebhookLayer;
 use hookward_tests::named;
 use rcgen::{CertificateParams, CertifiedIssuer, DnType, KeyPair, PKCS_RSA_SHA256, date_time_ymd};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    task::JoinSet,
+    time::{Instant, sleep, timeout},
+};
 use tokio_rustls::{TlsAcceptor, rustls};
 use tower::ServiceExt;
 
@@ -27,18 +31,23 @@ const PAYPAL: &str = "https://api.sandbox.paypal.com/v1/notifications/certs/CERT
 const SNS: &str = "https://sns.us-east-1.amazonaws.com/SimpleNotificationService-test.pem";
 const GOOGLE: &str = "https://www.googleapis.com/oauth2/v3/certs";
 
-/// Serves what it is given, after a moment, and hangs on an empty document.
+/// Serves a document after 1 s, hangs on an empty one, and fails after 50 ms if it has none.
 #[derive(Clone, Default)]
 struct Site {
     documents: Arc<Mutex<HashMap<String, String>>>,
     asked: Arc<Mutex<Vec<String>>>,
+    times: Arc<Mutex<Vec<Instant>>>,
 }
 
 impl KeyFetcher for Site {
     async fn fetch(&self, url: &str) -> Result<Vec<u8>, BoxError> {
         self.asked.lock().unwrap().push(url.to_owned());
-        let document = self.documents.lock().unwrap().get(url).cloned().ok_or("not found")?;
-        tokio::time::sleep(Duration::from_secs(if document.is_empty() { 999 } else { 1 })).await;
+        self.times.lock().unwrap().push(Instant::now());
+        let Some(document) = self.documents.lock().unwrap().get(url).cloned() else {
+            sleep(Duration::from_millis(50)).await;
+            return Err("not found".into());
+        };
+        sleep(Duration::from_secs(if document.is_empty() { 999 } else { 1 })).await;
         Ok(document.into())
     }
 }
@@ -50,6 +59,12 @@ impl Site {
 
     fn fetches(&self) -> usize {
         self.asked.lock().unwrap().len()
+    }
+
+    fn most_fetches_in(&self, window: Duration) -> usize {
+        let times = self.times.lock().unwrap();
+        let count_from = |i: usize| times[i..].partition_point(|time| *time < times[i] + window);
+        (0..times.len()).map(count_from).max().unwrap()
     }
 }
 
@@ -116,7 +131,7 @@ async fn a_key_is_fetched_once_and_proves_only_our_own_account() {
 
         site.documents.lock().unwrap().clear();
         for (hours, expected) in [(2, Outcome::Handled), (23, Outcome::KeysUnavailable)] {
-            tokio::time::advance(Duration::from_hours(hours)).await;
+            sleep(Duration::from_hours(hours)).await;
             assert_eq!(outcome(&receiver, &signed).await, expected, "{name}");
         }
         assert_eq!(site.fetches(), 3, "{name}");
@@ -124,7 +139,7 @@ async fn a_key_is_fetched_once_and_proves_only_our_own_account() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn only_the_vendors_hosts_are_asked_and_only_so_often() {
+async fn only_the_vendors_hosts_are_asked() {
     let (key, site, receiver) = setup("paypal");
     let paypal = sender(named("paypal"), &key);
     let naming = |url: &str| paypal.request("{}").header("paypal-cert-url", url).sign();
@@ -142,26 +157,122 @@ async fn only_the_vendors_hosts_are_asked_and_only_so_often() {
     }
     assert_eq!(site.fetches(), 0);
 
-    assert_eq!(outcome(&receiver, &naming(PAYPAL)).await, Outcome::Handled);
-    for number in 0..50 {
-        let unknown = naming(&format!("{PAYPAL}{number}"));
-        assert_eq!(outcome(&receiver, &unknown).await, Outcome::KeysUnavailable);
-    }
-    assert_eq!((outcome(&receiver, &naming(PAYPAL)).await, site.fetches()), (Outcome::Handled, 10));
-
-    // The flood goes on until the key is too old to use, and does not keep it from being refreshed.
-    tokio::time::advance(Duration::from_hours(25)).await;
-    for number in 0..50 {
-        outcome(&receiver, &naming(&format!("{PAYPAL}{number}"))).await;
-    }
-    assert_eq!((outcome(&receiver, &naming(PAYPAL)).await, site.fetches()), (Outcome::Handled, 21));
-
     let (key, site, receiver) = setup("sns");
     for host in ["sns.s3-us-west-2", "sns.eu-west-1", "bucket.s3"] {
         let body = format!(r#"{{"SigningCertURL":"{}"}}"#, SNS.replace("sns.us-east-1", host));
         let signed = sender(named("sns"), &key).request(body).sign();
         assert_eq!((outcome(&receiver, &signed).await, site.fetches()), (Outcome::BadSignature, 0));
     }
+}
+
+/// `genuine`, altered to name another certificate on the vendor's host.
+fn with_made_up_url(genuine: &SignedRequest, number: u32) -> SignedRequest {
+    let rename = |text: &str| text.replace("-test", &format!("-{number}"));
+    let mut forged = genuine.clone();
+    forged.body = rename(str::from_utf8(&genuine.body).unwrap()).into();
+    for (name, value) in &mut forged.headers {
+        *value = if name == "paypal-cert-url" { rename(value) } else { value.clone() };
+    }
+    forged
+}
+
+/// Sends `count` requests that each name a new URL, one every `interval`, until it is dropped.
+fn flood(
+    receiver: &Receiver,
+    genuine: &SignedRequest,
+    count: u32,
+    interval: Duration,
+) -> JoinSet<Outcome> {
+    let send = |number| {
+        let (receiver, forged) = (receiver.clone(), with_made_up_url(genuine, number));
+        async move {
+            sleep(interval * number).await;
+            outcome(&receiver, &forged).await
+        }
+    };
+    (0..count).map(send).collect()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_new_key_is_fetched_during_a_flood_of_made_up_urls() {
+    for name in ["paypal", "sns"] {
+        let (key, _, receiver) = setup(name);
+        let signed = sender(named(name), &key).request("{}").sign();
+        // 90 a second for 15 s, which is more than the queue holds.
+        let forged = flood(&receiver, &signed, 1350, Duration::from_millis(11));
+        sleep(Duration::from_secs(13)).await;
+        assert_eq!(outcome(&receiver, &signed).await, Outcome::Handled, "{name}");
+        assert_eq!(forged.join_all().await, [Outcome::KeysUnavailable; 1350], "{name}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_url_keeps_its_place_in_the_queue_until_the_sender_retries() {
+    let (key, site, receiver) = setup("sns");
+    let signed = sender(named("sns"), &key).request("{}").sign();
+    let _burst = flood(&receiver, &signed, 990, Duration::ZERO);
+    sleep(Duration::from_millis(1)).await;
+    assert_eq!(outcome(&receiver, &signed).await, Outcome::KeysUnavailable);
+    sleep(Duration::from_secs(20)).await;
+    assert_eq!(site.asked.lock().unwrap().last().unwrap(), SNS);
+    assert_eq!((outcome(&receiver, &signed).await, site.fetches()), (Outcome::Handled, 991));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_full_queue_bounds_the_fetches_and_does_not_delay_a_key_in_use() {
+    let (key, site, receiver) = setup("paypal");
+    let signed = sender(named("paypal"), &key).request("{}").sign();
+    assert_eq!(outcome(&receiver, &signed).await, Outcome::Handled);
+    sleep(Duration::from_hours(25)).await;
+
+    let _burst = flood(&receiver, &signed, 1500, Duration::ZERO);
+    sleep(Duration::from_millis(1)).await;
+    assert_eq!(site.fetches(), 1 + 20);
+    assert_eq!(outcome(&receiver, &signed).await, Outcome::Handled);
+    sleep(Duration::from_secs(60)).await;
+    assert_eq!(site.fetches(), 2 + 1000);
+    assert_eq!(site.most_fetches_in(Duration::from_secs(1)), 1 + 100);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_request_that_disconnects_cancels_no_fetch() {
+    let (key, site, receiver) = setup("paypal");
+    let signed = sender(named("paypal"), &key).request("{}").sign();
+    let forged = signed.clone().tampered();
+    for _ in 0..5 {
+        assert!(timeout(Duration::from_millis(10), outcome(&receiver, &forged)).await.is_err());
+    }
+    assert_eq!((outcome(&receiver, &signed).await, site.fetches()), (Outcome::Handled, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_vendors_other_certificates_do_not_evict_a_key_in_use() {
+    let (key, site, receiver) = setup("paypal");
+    let signed = sender(named("paypal"), &key).request("{}").sign();
+    assert_eq!(outcome(&receiver, &signed).await, Outcome::Handled);
+    let (forged, pem) = (signed.clone().tampered(), certificate(&key, "a.paypal.com", 2999).pem());
+    for number in 0..70 {
+        site.serve(&PAYPAL.replace("-test", &format!("-{number}")), &pem);
+        let forged = with_made_up_url(&forged, number);
+        assert_eq!(outcome(&receiver, &forged).await, Outcome::BadSignature);
+    }
+    assert_eq!((outcome(&receiver, &signed).await, site.fetches()), (Outcome::Handled, 71));
+    // The cache is bounded all the same: the oldest of the others is gone.
+    outcome(&receiver, &with_made_up_url(&forged, 0)).await;
+    assert_eq!(site.fetches(), 72);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_key_id_that_is_missing_from_a_recent_key_set_can_be_retried() {
+    let (key, site, receiver) = setup("google-pubsub");
+    let signed = sender(named("google-pubsub"), &key).request("{}").sign();
+    let published = site.documents.lock().unwrap()[GOOGLE].clone();
+    site.serve(GOOGLE, &published.replace(r#""test""#, r#""old""#));
+    assert_eq!(outcome(&receiver, &signed).await, Outcome::BadSignature);
+    site.serve(GOOGLE, &published);
+    assert_eq!(outcome(&receiver, &signed).await, Outcome::KeysUnavailable);
+    sleep(Duration::from_secs(11)).await;
+    assert_eq!((outcome(&receiver, &signed).await, site.fetches()), (Outcome::Handled, 2));
 }
 
 #[tokio::test(start_paused = true)]
@@ -199,7 +310,7 @@ async fn a_bad_certificate_or_none_lets_nothing_in() {
     ] {
         site.serve(PAYPAL, &document);
         assert_eq!(outcome(&receiver, &signed).await, expected);
-        tokio::time::advance(Duration::from_secs(11)).await;
+        sleep(Duration::from_secs(11)).await;
     }
     assert_eq!(site.fetches(), 4);
 }
@@ -215,7 +326,7 @@ async fn an_sns_subscription_is_confirmed_once_it_verifies() {
     let signed = sender(named("sns"), &key).request(body).sign();
     assert_eq!(outcome(&receiver, &signed).await, Outcome::KeysUnavailable);
     site.serve(url, "<ok/>");
-    tokio::time::advance(Duration::from_secs(11)).await;
+    sleep(Duration::from_secs(11)).await;
     assert_eq!(outcome(&receiver, &signed).await, Outcome::Handshake);
     assert_eq!(*site.asked.lock().unwrap(), [SNS, url, url]);
 

@@ -1,43 +1,54 @@
-//! Anyone can name a key's URL in a request, so fetches are shared, remembered and rationed.
+//! Caches the vendor's keys by the URL of the certificate or key set that holds them.
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{
+        Arc, Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
 use tokio::time::Instant;
 
-use super::{AnyFetcher, HttpsFetcher};
+use super::{
+    AnyFetcher, HttpsFetcher,
+    queue::{FetchQueue, Trust},
+};
 use crate::{
-    BoxError, ConfigError, Delivery, Head, VerifyError,
-    guard::call_within,
-    scheme::vendor::{Rsa, Signed},
+    BoxError, ConfigError, Delivery, Head, Provider, VerifyError,
+    scheme::{
+        Message, SignatureKey,
+        vendor::{Rsa, SignedContent},
+    },
     verifier::{Keys, Rules, Screened},
 };
 
 const FRESH_FOR: Duration = Duration::from_hours(1);
-/// An older answer stands in while the vendor cannot be reached.
+/// A stale key is still used, up to this age, while refreshing it fails.
 const USABLE_FOR: Duration = Duration::from_hours(24);
 const MAX_DOCUMENTS: usize = 64;
-const FETCHES_PER_WINDOW: usize = 10;
-const WINDOW: Duration = Duration::from_secs(60);
-/// The least time between two fetches of one URL.
-const PAUSE: Duration = Duration::from_secs(10);
 
 pub(crate) struct KeyCache {
+    store: Arc<Store>,
+    queue: Arc<FetchQueue>,
+}
+
+/// The part of the cache that a fetch's task needs.
+struct Store {
     scheme: Rsa,
     fetcher: Box<dyn AnyFetcher>,
     documents: Mutex<HashMap<String, Document>>,
-    /// The fetches of the last window. It is held during one, so that others wait for its result.
-    recent: tokio::sync::Mutex<Recent>,
 }
 
-type Recent = Vec<(String, Instant)>;
-
+/// A fetched certificate or key set.
 struct Document {
     fetched: Instant,
+    /// By key id.
     keys: HashMap<String, Arc<Keys>>,
+    /// Whether a key from this URL has verified a request. Being served by the vendor is not
+    /// enough to earn priority: a forger can name old certificates too.
+    has_verified: Arc<AtomicBool>,
 }
 
 impl KeyCache {
@@ -49,10 +60,12 @@ impl KeyCache {
             Some(fetcher) => fetcher,
             None => Box::new(HttpsFetcher::new()?),
         };
-        Ok(Self { scheme, fetcher, documents: Mutex::default(), recent: Default::default() })
+        let store = Arc::new(Store { scheme, fetcher, documents: Mutex::default() });
+        Ok(Self { store, queue: FetchQueue::new() })
     }
 
-    /// The key that a request names, if it passes every check that needs none.
+    /// The key that a request names. Every check that needs no key runs first, so a request that
+    /// fails one causes no fetch.
     pub(crate) async fn keys_for(
         &self,
         rules: &Rules,
@@ -61,73 +74,72 @@ impl KeyCache {
         body: &[u8],
         timeout: Duration,
     ) -> Result<Arc<Keys>, VerifyError> {
-        let Signed { key_url: url, key_id: id, .. } =
-            rules.each_message(head, screened, body, |message| self.scheme.0.read(message))?;
-        if let Some(keys) = self.cached(&url, &id, FRESH_FOR) {
+        let store = &self.store;
+        let SignedContent { key_url: url, key_id: id, .. } =
+            rules.each_message(head, screened, body, |message| store.scheme.0.read(message))?;
+        if let Some(keys) = store.cached(&url, &id, FRESH_FOR) {
             return Ok(keys);
         }
-        let refreshing = async {
-            let mut recent = match self.cached(&url, &id, USABLE_FOR) {
-                Some(_) => self.recent.try_lock()?,
-                None => self.recent.lock().await,
-            };
-            if self.cached(&url, &id, FRESH_FOR).is_none() {
-                let is_known = self.documents().contains_key(&url);
-                self.remember(rules, &url, &self.fetch(&mut recent, &url, is_known).await?)?;
-            }
-            Ok(())
+        let has_verified = store.documents().get(&url).is_some_and(Document::has_verified);
+        let trust = if has_verified { Trust::Verified } else { Trust::Unverified };
+        let refresh = || store.clone().refresh(rules.provider.clone(), url.clone());
+        let refreshed = match self.queue.join(&url, trust, timeout, refresh) {
+            Ok(ticket) if ticket.is_first => ticket.result(timeout).await,
+            // One request waits for the refresh, and the others carry on with the stale key.
+            Ok(_) if let Some(keys) = store.cached(&url, &id, USABLE_FOR) => return Ok(keys),
+            // A fetch that began before this request may predate its key, so a miss is not final.
+            Ok(ticket) => ticket.result(timeout).await.and(Err("the key is not there yet".into())),
+            Err(error) => Err(error),
         };
-        let refreshed = call_within(timeout, refreshing).await;
-        self.cached(&url, &id, USABLE_FOR).ok_or_else(|| match refreshed {
+        store.cached(&url, &id, USABLE_FOR).ok_or_else(|| match refreshed {
             Ok(()) => VerifyError::Scheme("the vendor publishes no key with the token's key id"),
             Err(error) => VerifyError::KeysUnavailable(format!("{url}: {error}")),
         })
     }
 
-    /// Whether the delivery asked us to confirm a subscription, which is then done.
+    /// If a verified delivery asks us to confirm a subscription, confirms it and returns `true`.
     pub(crate) async fn confirm_subscription(
         &self,
         delivery: &Delivery,
         timeout: Duration,
     ) -> Result<bool, VerifyError> {
-        let Some(url) = self.scheme.0.confirmation_url(delivery) else { return Ok(false) };
-        let confirming = async { self.fetch(&mut *self.recent.lock().await, &url, true).await };
-        call_within(timeout, confirming).await.map(|_| true).map_err(|error| {
+        let Some(url) = self.store.scheme.0.confirmation_url(delivery) else { return Ok(false) };
+        let confirm = || {
+            let (store, url) = (self.store.clone(), url.clone());
+            async move { store.fetcher.get(&url).await.map(drop) }
+        };
+        let confirmed = match self.queue.join(&url, Trust::Verified, timeout, confirm) {
+            Ok(ticket) => ticket.result(timeout).await,
+            Err(error) => Err(error),
+        };
+        confirmed.map(|()| true).map_err(|error| {
             VerifyError::KeysUnavailable(format!("the subscription was not confirmed: {error}"))
         })
     }
+}
 
-    /// A URL that the vendor has vouched for is outside the shared ration, which forgers can use up.
-    async fn fetch(
-        &self,
-        recent: &mut Recent,
-        url: &str,
-        is_vouched_for: bool,
-    ) -> Result<Vec<u8>, BoxError> {
-        recent.retain(|(_, time)| time.elapsed() < WINDOW);
-        if (!is_vouched_for && recent.len() >= FETCHES_PER_WINDOW)
-            || recent.iter().any(|(fetched, time)| fetched == url && time.elapsed() < PAUSE)
-        {
-            return Err("it was not fetched, to keep within the rate limit".into());
-        }
-        recent.push((url.to_owned(), Instant::now()));
-        self.fetcher.get(url).await
-    }
-
-    fn remember(&self, rules: &Rules, url: &str, document: &[u8]) -> Result<(), BoxError> {
-        let keys = self.scheme.0.keys_in(document)?.into_iter().map(|key| {
+impl Store {
+    /// Fetches `url` and caches its keys. If the cache is full, it evicts the oldest document,
+    /// preferring one that has never verified a request.
+    async fn refresh(self: Arc<Self>, provider: Provider, url: String) -> Result<(), BoxError> {
+        let published = self.scheme.0.keys_in(&self.fetcher.get(&url).await?)?;
+        let mut documents = self.documents();
+        let has_verified = documents.remove(&url).map(|old| old.has_verified).unwrap_or_default();
+        let keys = published.into_iter().map(|key| {
             let (id, mut keys) = (key.id.clone(), Keys::default());
-            keys.push(&rules.provider, None, "fetched key".to_owned(), self.scheme.with_key(key));
+            let key =
+                TrackedKey { key: self.scheme.with_key(key), has_verified: has_verified.clone() };
+            keys.push(&provider, None, "fetched key".to_owned(), Box::new(key));
             (id, Arc::new(keys))
         });
-        let document = Document { fetched: Instant::now(), keys: keys.collect() };
-        let mut documents = self.documents();
-        documents.insert(url.to_owned(), document);
-        if documents.len() > MAX_DOCUMENTS
-            && let Some(oldest) = documents.values().map(|document| document.fetched).min()
-        {
-            documents.retain(|kept, document| document.fetched > oldest || kept == url);
+        let document = Document { fetched: Instant::now(), keys: keys.collect(), has_verified };
+        if documents.len() >= MAX_DOCUMENTS {
+            let oldest = documents.iter().min_by_key(|(_, old)| (old.has_verified(), old.fetched));
+            if let Some(evicted) = oldest.map(|(url, _)| url.clone()) {
+                documents.remove(&evicted);
+            }
         }
+        documents.insert(url, document);
         Ok(())
     }
 
@@ -140,5 +152,23 @@ impl KeyCache {
 
     fn documents(&self) -> MutexGuard<'_, HashMap<String, Document>> {
         self.documents.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Document {
+    fn has_verified(&self) -> bool {
+        self.has_verified.load(Ordering::Relaxed)
+    }
+}
+
+/// Sets [`Document::has_verified`] when a signature matches.
+struct TrackedKey {
+    key: Box<dyn SignatureKey>,
+    has_verified: Arc<AtomicBool>,
+}
+
+impl SignatureKey for TrackedKey {
+    fn verify(&self, message: &Message<'_>) -> Result<(), VerifyError> {
+        self.key.verify(message).inspect(|()| self.has_verified.store(true, Ordering::Relaxed))
     }
 }

@@ -8,8 +8,20 @@ use crate::{BoxError, ConfigError};
 const MAX_BYTES: usize = 64 << 10;
 const TIMEOUT: Duration = Duration::from_secs(5);
 
-/// The default fetcher: HTTPS only, with no redirects, at most 64 KiB and 5 s. It honours
-/// `HTTPS_PROXY`.
+/// The default [`KeyFetcher`]. It uses HTTPS only, follows no redirect, and gives up past 64 KiB or
+/// 5 s. It honours `HTTPS_PROXY`.
+///
+/// ```
+/// use hookward::fetch::{HttpsFetcher, KeyFetcher};
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), hookward::ConfigError> {
+/// // Plain HTTP is refused before any connection is made.
+/// let error = HttpsFetcher::new()?.fetch("http://localhost/key.pem").await.unwrap_err();
+/// assert!(error.to_string().contains("scheme"));
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Debug, Clone)]
 pub struct HttpsFetcher(Client);
 
@@ -19,7 +31,7 @@ impl HttpsFetcher {
         Self::build(Ok(Client::builder()))
     }
 
-    /// Trusts only the authorities in a PEM bundle, such as that of a proxy that inspects TLS.
+    /// Trusts only the root certificates in a PEM bundle, such as that of a TLS-inspecting proxy.
     pub fn with_root_certificates(pem: &[u8]) -> Result<Self, ConfigError> {
         let authorities = Certificate::from_pem_bundle(pem);
         Self::build(authorities.map(|authorities| Client::builder().tls_certs_only(authorities)))
@@ -38,12 +50,12 @@ impl KeyFetcher for HttpsFetcher {
     async fn fetch(&self, url: &str) -> Result<Vec<u8>, BoxError> {
         let mut response = self.0.get(url).send().await.map_err(explain)?;
         if response.status() != StatusCode::OK {
-            return Err(format!("the answer was {}", response.status()).into());
+            return Err(format!("the server answered {}", response.status()).into());
         }
         let mut body = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(explain)? {
             if body.len() + chunk.len() > MAX_BYTES {
-                return Err("the answer is over 64 KiB".into());
+                return Err("the response is over 64 KiB".into());
             }
             body.extend_from_slice(&chunk);
         }
@@ -51,7 +63,8 @@ impl KeyFetcher for HttpsFetcher {
     }
 }
 
-/// The error and its causes. The URL is left out, because SNS's confirmation has a token in it.
+/// Formats the error and its causes. It omits the URL, because SNS's confirmation URL contains a
+/// token.
 fn explain(error: reqwest::Error) -> String {
     let error = error.without_url();
     let causes =
