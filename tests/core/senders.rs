@@ -296,3 +296,41 @@ async fn a_batchs_events_are_ordered_by_their_own_times() {
     .await;
     assert_eq!(order.try_iter().collect::<String>(), "abc");
 }
+
+/// The CLI passes users' input to these functions, so none may panic.
+#[test]
+fn signing_any_input_gives_a_request_or_an_error() {
+    let deep = "[".repeat(1000);
+    let not_objects = [&b""[..], b"\xff\xfe", b"null", b"1", b"{", b"a=%", deep.as_bytes()];
+    let odd_shapes = [
+        "[]",
+        "[1,[],{}]",
+        "\u{feff}[{}] ",
+        r#"{"id":[],"type":{},"event":1,"signature":"x","message":null,"entry":[[],7]}"#,
+        r#"{"notificationItems":[1,{"NotificationRequestItem":{"additionalData":[]}}]}"#,
+        r#"{"a":"\ud800","Type":1,"Type":2,"webhookTimestamp":1e999}"#,
+    ];
+    let far_future = at(1 << 50);
+    for provider in all_providers() {
+        let (sender, facts) = (Sender::random(provider.clone()), provider.describe());
+        for body in not_objects.into_iter().chain(odd_shapes.map(str::as_bytes)) {
+            let draft = sender.request(body.to_vec());
+            let odd = draft.clone().id("\0é").event_type("").header("a b", "\n").at(far_future);
+            let signed = [draft.clone().stale(), odd, draft].map(|draft| draft.try_sign().is_ok());
+            match facts.signature.body_path() {
+                None => assert_eq!(signed, [true; 3], "{provider:?}"),
+                Some(_) if not_objects.contains(&body) => assert_eq!(signed, [false; 3]),
+                Some(_) => {}
+            }
+        }
+        for text in ["", " ", "\"é\"", "a\nb"] {
+            assert!(Sender::new(provider.clone(), Secret::new(text)).is_err(), "{provider:?}");
+        }
+        // Each of these suits some providers and not others.
+        for text in ["é", "v1,", "whsec_é", "whsk_", "whsk_AAAA", "whpk_AAAA", &"00".repeat(64)] {
+            if let Ok(sender) = Sender::new(provider.clone(), Secret::new(text)) {
+                assert!(sender.request("{}").try_sign().is_ok(), "{provider:?}");
+            }
+        }
+    }
+}

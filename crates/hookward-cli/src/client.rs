@@ -40,7 +40,7 @@ impl Client {
     pub(crate) fn post(&self, signed: &SignedRequest) -> Result<Answer, Failed> {
         let mut request = self.agent.post(signed.target(&self.target.to_string()));
         for (name, value) in &signed.headers {
-            request = request.header(name, value);
+            request = request.header(name, value.as_bytes());
         }
         let start = Instant::now();
         let exchange = request.send(&signed.body[..]).and_then(|mut response| {

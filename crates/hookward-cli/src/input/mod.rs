@@ -60,7 +60,10 @@ pub(crate) fn headers(arguments: &[String]) -> Result<Vec<Header>> {
 
 pub(crate) fn check_header((name, value): &Header) -> Result<()> {
     ensure!(HeaderName::try_from(name).is_ok(), "'{name}' is not a header name");
-    ensure!(HeaderValue::try_from(value).is_ok(), "the header {name} holds a control character");
+    ensure!(
+        HeaderValue::from_bytes(value.as_bytes()).is_ok(),
+        "the header {name} holds a control character"
+    );
     Ok(())
 }
 

@@ -1,3 +1,5 @@
+use hookward::Provider;
+
 use crate::support::{SECRET, Shell, refusing_port};
 
 #[test]
@@ -74,6 +76,35 @@ fn the_wrong_half_of_a_key_pair_is_named() {
             .run(&format!("{command} - -p discord-events --secret-file key"))
             .complains(2, complaint);
     }
+}
+
+#[test]
+fn no_provider_crashes_on_a_bad_secret_or_body() {
+    let (shell, (_socket, port)) = (Shell::without_secret(), refusing_port());
+    shell.write("body", b"\xff[");
+    shell.write("quoted", "'x'");
+    let settings = "--webhook-id A1 --topic-arn arn:aws:sns:us-east-1:1:a \
+        --audience a --service-account a@example.com";
+    for name in Provider::built_in_names() {
+        let keys = shell.run(&format!("secret -p {name} --json")).exits(0).json();
+        shell.write("key", keys["secret"].as_str().or(keys["private_key"].as_str()).unwrap());
+        let send = format!("send http://127.0.0.1:{port}/ body -p {name} {settings} --id é");
+        shell.run(&format!("{send} --secret-file quoted")).complains(2, "quotes");
+        let run = shell.run(&format!("{send} --secret-file key --at 99999999999"));
+        match name {
+            "adyen" | "linear" | "mailgun" | "sns" => run.complains(2, "JSON"),
+            _ => run.complains(1, "refused"),
+        };
+    }
+}
+
+#[test]
+fn a_provider_file_with_a_very_deep_path_is_refused() {
+    let (shell, path) = (Shell::new(), "a.".repeat(30_000));
+    let scheme = "scheme = { algorithm = 'hmac-sha256', content = '{body}' }";
+    let file = format!("name = 'a'\nsignature = 'header:s'\nid = 'body:{path}a'\n{scheme}");
+    shell.write("deep.toml", file);
+    shell.pipe("{}", "sign - --id 1 --provider-file deep.toml").complains(2, "127 segments");
 }
 
 #[test]
