@@ -1,4 +1,5 @@
-//! `hookward listen`: a real receiver gives the answers, and `verify` explains them.
+//! `hookward listen`: a real `Receiver` answers each request, and the diagnosis of `verify`
+//! explains it.
 
 use std::{
     convert::Infallible,
@@ -28,7 +29,7 @@ use tokio::{net::TcpListener, sync::Notify, time::timeout};
 use crate::{
     input::{Header, MAX_BODY_BYTES},
     output::{self, BAD, GOOD},
-    provider::{Choice, ProviderOption},
+    provider::{ProviderOption, SelectedProvider},
     secret::{LoadedSecret, SecretOption},
     url,
     verify::{Capture, Verdict},
@@ -46,13 +47,13 @@ pub(crate) struct Listen {
     /// The port on 127.0.0.1, or 0 for any free one
     #[arg(long, default_value_t = 4000)]
     port: u16,
-    /// The public URL that the provider calls, if it signs that
+    /// The public URL that the provider calls, for providers that sign it
     #[arg(long, value_parser = url::parse)]
     url: Option<Uri>,
 }
 
 struct Listener {
-    provider: Choice,
+    provider: SelectedProvider,
     secret: LoadedSecret,
     url: Option<Uri>,
     receiver: Receiver,
@@ -63,7 +64,7 @@ struct Listener {
 impl Listen {
     pub(crate) async fn run(self, json: bool) -> Result<()> {
         let (provider, secret, url) = (self.provider.load()?, self.secret.load()?, self.url);
-        let rules = provider.rules(url.as_ref().map(Uri::to_string).as_deref())?;
+        let rules = provider.build(url.as_ref().map(Uri::to_string).as_deref())?;
         let receiver = Receiver::builder(rules).secret(secret.secret.clone()).build()?;
         let socket = TcpListener::bind((Ipv4Addr::LOCALHOST, self.port))
             .await
@@ -112,7 +113,9 @@ async fn on_request(State(listener): State<Arc<Listener>>, request: Request) -> 
 async fn read(body: Body) -> Result<Bytes, (StatusCode, &'static str)> {
     match timeout(BODY_TIMEOUT, to_bytes(body, MAX_BODY_BYTES)).await {
         Ok(Ok(body)) => Ok(body),
-        Ok(Err(_)) => Err((StatusCode::PAYLOAD_TOO_LARGE, "the body is over 25 MiB, or broke off")),
+        Ok(Err(_)) => {
+            Err((StatusCode::PAYLOAD_TOO_LARGE, "the body is over 25 MiB, or was cut short"))
+        }
         Err(_) => Err((StatusCode::SERVICE_UNAVAILABLE, "the body took over 30 s")),
     }
 }
@@ -130,7 +133,7 @@ impl Listener {
         };
         match verified.await?.handle(handler).await {
             Ok(Ok(response)) => Ok(response.status()),
-            // A batch is a repeat only if all of it is.
+            // A batch is reported as a repeat only if all of its events are.
             Err(reply) if has_new_event && reply.outcome() == Outcome::Duplicate => {
                 Ok(StatusCode::from_u16(reply.status()).unwrap_or_default())
             }
@@ -138,12 +141,12 @@ impl Listener {
         }
     }
 
-    /// A token sender's header is the secret itself.
+    /// Whether to hide a header. With a token scheme, the signature header holds the secret itself.
     fn is_credential(&self, header: &str) -> bool {
-        let facts = &self.provider.facts;
+        let description = &self.provider.description;
         matches!(header, "authorization" | "proxy-authorization" | "cookie")
-            || (facts.coverage.protects == Protection::SenderOnly
-                && facts.signature.header_name() == Some(header))
+            || (description.coverage.protects == Protection::SenderOnly
+                && description.signature.header_name() == Some(header))
     }
 
     fn describe(
@@ -167,9 +170,9 @@ impl Listener {
             body: body.clone(),
             now: SystemTime::now(),
         };
-        let verdict = capture.judge(&self.secret.text)?;
+        let verdict = capture.diagnose(&self.secret.text)?;
         let (now, target) = (format!("{:.0}", Timestamp::now()), shown_target(&parts.uri));
-        // An unsigned handshake is no mistake to explain.
+        // An unsigned handshake fails verification by design, so there is nothing to diagnose.
         let is_unsigned = outcome == "handshake" && matches!(verdict, Verdict::Invalid { .. });
         if self.json {
             let shown = headers.into_iter().filter(|(name, _)| !self.is_credential(name));

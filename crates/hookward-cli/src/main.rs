@@ -22,7 +22,7 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand, error::ErrorKind};
 
 const FAILED: u8 = 1;
-const WRONG_CALL: u8 = 2;
+const USAGE_ERROR: u8 = 2;
 
 /// Develop, debug and operate webhook receivers.
 #[derive(Parser)]
@@ -37,7 +37,7 @@ struct Cli {
 
 const AFTER_HELP: &str = "\
 The secret comes from HOOKWARD_SECRET or --secret-file, never from an argument.
-Exit status: 0 for success, 1 for a failed check or request, 2 for a wrong call.
+Exit status: 0 for success, 1 for a failed check or request, 2 for a usage error.
 
 Example:
   export HOOKWARD_SECRET=$(hookward secret)
@@ -54,7 +54,7 @@ enum Command {
     Secret(secret::Generate),
     /// Verify a captured request, and say why it fails
     Verify(verify::Verify),
-    /// Receive on loopback, and print each delivery and its verdict
+    /// Listen on loopback, and print each request and whether it verifies
     Listen(listen::Listen),
     /// Send real test events to your receiver, and grade its answers
     Check(check::Check),
@@ -64,17 +64,18 @@ enum Command {
     Inbox(inbox::Inbox),
     /// Serve an inbox's dashboard on loopback, and print its link
     Dashboard(dashboard::Dashboard),
-    /// Have a provider send again what never arrived
+    /// Ask a provider to redeliver events that never arrived
     #[command(subcommand)]
     Recover(recover::Recover),
     /// Print a shell's completion script
     Completions {
-        /// The shell to complete in
+        /// The shell to generate the script for
         shell: clap_complete::Shell,
     },
 }
 
-/// The call was right and did not succeed. Every other error is a wrong call.
+/// The command was used correctly, but its check or request failed. Any other error is a usage
+/// error.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 struct Failed(String);
@@ -85,7 +86,7 @@ fn main() -> ExitCode {
         Ok(false) => FAILED.into(),
         Err(error) => {
             output::note(&format!("error: {error:#}"));
-            if error.is::<Failed>() { FAILED } else { WRONG_CALL }.into()
+            if error.is::<Failed>() { FAILED } else { USAGE_ERROR }.into()
         }
     }
 }
@@ -117,7 +118,8 @@ fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()
 }
 
-/// Folds clap's complaints into one line, without any URL that may hold a password.
+/// Parses the arguments. An error is reduced to one line, and any URL that may hold a password is
+/// hidden.
 fn parse() -> Result<Cli> {
     Cli::try_parse().map_err(|error| {
         let is_help = error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand;

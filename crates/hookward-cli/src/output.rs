@@ -14,12 +14,12 @@ pub(crate) const GOOD: Style = AnsiColor::Green.on_default().bold();
 pub(crate) const BAD: Style = AnsiColor::Red.on_default().bold();
 pub(crate) const DIM: Style = Style::new().dimmed();
 
-/// The colour is dropped on the way out, unless stdout is a terminal.
+/// Adds colour codes. [`print`] strips them unless stdout is a terminal.
 pub(crate) fn paint(style: Style, text: impl Display) -> String {
     format!("{style}{text}{style:#}")
 }
 
-/// Prints a line. A reader that has left, such as `head`, does not change the exit status.
+/// Prints a line. A closed pipe, as after `| head`, is ignored and does not change the exit status.
 pub(crate) fn print(text: &str) -> Result<()> {
     match try_print(text) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
@@ -36,7 +36,8 @@ pub(crate) fn note(text: &str) {
     let _ = writeln!(io::stderr(), "{}", escape(text));
 }
 
-/// Makes text harmless, and keeps it on one line.
+/// Escapes control and invisible characters, so that text stays on one line and cannot control the
+/// terminal.
 pub(crate) fn escape(text: &str) -> String {
     replace_unsafe(text, |c| c.escape_default().to_string())
 }
@@ -46,7 +47,8 @@ pub(crate) fn to_json(value: &Value) -> String {
     replace_unsafe(&value.to_string(), |c| format!("\\u{:04x}", u32::from(c)))
 }
 
-/// The first `limit` bytes of a body, escaped, and indented so that no line can pass for ours.
+/// The first `limit` bytes of a body, escaped. It is indented so that none of its lines can be
+/// mistaken for this program's own output.
 pub(crate) fn quote(body: &[u8], limit: usize) -> String {
     let (shown, rest) = body.split_at(limit.min(body.len()));
     let mut lines: Vec<_> = String::from_utf8_lossy(shown)
@@ -76,7 +78,7 @@ pub(crate) fn millis(time: Duration) -> f64 {
 fn replace_unsafe(text: &str, replacement: impl Fn(char) -> String) -> String {
     let mut safe = String::with_capacity(text.len());
     for c in text.chars() {
-        // Besides controls: what reorders text, breaks a line or cannot be seen.
+        // Characters that reorder text, break a line or are invisible.
         let is_deceptive =
             matches!(c, '\u{61c}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{feff}')
                 || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{206f}');

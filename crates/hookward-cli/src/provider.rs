@@ -18,7 +18,7 @@ const VERIFY_TOKEN: &str = "HOOKWARD_VERIFY_TOKEN";
 
 #[derive(Args)]
 pub(crate) struct ProviderOption {
-    /// Whose rules to follow; `hookward providers` lists them
+    /// The provider; `hookward providers` lists them
     #[arg(
         short = 'p',
         long = "provider",
@@ -29,7 +29,7 @@ pub(crate) struct ProviderOption {
         default_value = "doquill"
     )]
     name: String,
-    /// Follow the rules in this TOML file instead
+    /// Use the provider that this TOML file describes instead
     #[arg(long, value_name = "FILE", conflicts_with = "name")]
     provider_file: Option<PathBuf>,
     /// For paypal: your webhook's id
@@ -47,7 +47,7 @@ pub(crate) struct ProviderOption {
 }
 
 impl ProviderOption {
-    pub(crate) fn load(&self) -> Result<Choice> {
+    pub(crate) fn load(&self) -> Result<SelectedProvider> {
         let Some(path) = &self.provider_file else {
             let mut settings = Settings::default();
             settings.webhook_id.clone_from(&self.webhook_id);
@@ -56,10 +56,10 @@ impl ProviderOption {
             settings.service_account.clone_from(&self.service_account);
             settings.verify_token =
                 env::var_os(VERIFY_TOKEN).map(|_| Secret::from_env(VERIFY_TOKEN));
-            return Choice::built_in(&self.name, settings);
+            return SelectedProvider::built_in(&self.name, settings);
         };
         let example = from_file(path)?;
-        Ok(Choice { facts: example.describe(), example, settings: None })
+        Ok(SelectedProvider { description: example.describe(), example, settings: None })
     }
 }
 
@@ -78,20 +78,21 @@ fn from_toml(text: &str) -> Result<Provider> {
     })
 }
 
-/// A provider that may still need its public URL.
+/// The provider that the user selected. It is not built yet, because its public URL may not be
+/// known.
 #[derive(Clone)]
-pub(crate) struct Choice {
-    pub(crate) facts: Description,
-    /// The provider with made-up settings, which will do to make a secret.
+pub(crate) struct SelectedProvider {
+    pub(crate) description: Description,
+    /// The provider built with placeholder settings, which is enough to generate a secret.
     pub(crate) example: Provider,
-    /// `None` for a provider from a file, which has its own.
+    /// `None` for a provider from a file, which holds its own settings.
     settings: Option<Settings>,
 }
 
-impl Choice {
+impl SelectedProvider {
     fn built_in(name: &str, settings: Settings) -> Result<Self> {
         let example = Provider::from_name(name, &Settings::example())?;
-        Ok(Self { facts: example.describe(), example, settings: Some(settings) })
+        Ok(Self { description: example.describe(), example, settings: Some(settings) })
     }
 
     /// Every built-in provider, with the settings that were given for this one.
@@ -103,13 +104,14 @@ impl Choice {
 
     /// Its name, if it is built in.
     pub(crate) fn built_in_name(&self) -> Option<&str> {
-        self.settings.as_ref().map(|_| &*self.facts.name)
+        self.settings.as_ref().map(|_| &*self.description.name)
     }
 
-    pub(crate) fn rules(&self, url: Option<&str>) -> Result<Provider> {
+    /// Builds the provider, with `url` as its public URL.
+    pub(crate) fn build(&self, url: Option<&str>) -> Result<Provider> {
         let Some(mut settings) = self.settings.clone() else { return Ok(self.example.clone()) };
         settings.public_url = url.map(str::to_owned);
-        Provider::from_name(&self.facts.name, &settings).map_err(|error| match error {
+        Provider::from_name(&self.description.name, &settings).map_err(|error| match error {
             ConfigError::MissingSetting { setting: "public_url", .. } => {
                 anyhow!("{self} signs the URL that it calls; give --url")
             }
@@ -120,17 +122,17 @@ impl Choice {
         })
     }
 
-    /// The path of the time of sending, if that belongs in the body and `body` lacks it.
+    /// The path of the timestamp, if the provider puts it in the body and `body` lacks it.
     pub(crate) fn missing_time(&self, body: &[u8]) -> Option<&str> {
-        let path = self.facts.timestamp.as_ref()?.body_path()?;
+        let path = self.description.timestamp.as_ref()?.body_path()?;
         let json: serde_json::Value = serde_json::from_slice(body).unwrap_or_default();
         json.pointer(&pointer(path)).is_none_or(|time| time.is_null()).then_some(path)
     }
 }
 
-impl fmt::Display for Choice {
+impl fmt::Display for SelectedProvider {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.facts.name)
+        f.write_str(&self.description.name)
     }
 }
 
@@ -164,18 +166,18 @@ impl List {
     }
 }
 
-fn row(facts: &Description) -> [String; 6] {
-    let id = match (facts.id.is_empty(), facts.signs_id) {
+fn row(description: &Description) -> [String; 6] {
+    let id = match (description.id.is_empty(), description.signs_id) {
         (true, _) => "none",
         (false, true) => "signed",
         (false, false) => "unsigned",
     };
     [
-        facts.name.clone(),
-        facts.coverage.protects.to_string(),
+        description.name.clone(),
+        description.coverage.protects.to_string(),
         id.to_owned(),
-        if facts.batch.is_some() { "yes" } else { "-" }.to_owned(),
-        format!("{} s", facts.deadline_secs),
-        facts.signature.clone().into(),
+        if description.batch.is_some() { "yes" } else { "-" }.to_owned(),
+        format!("{} s", description.deadline_secs),
+        description.signature.clone().into(),
     ]
 }

@@ -5,7 +5,7 @@ use hookward::testing::{Draft, Sender, doquill};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::provider::Choice;
+use crate::provider::SelectedProvider;
 
 #[derive(Clone, Copy, ValueEnum)]
 pub(crate) enum DoquillSample {
@@ -28,7 +28,7 @@ impl DoquillSample {
 }
 
 /// An event of one of the provider's common types.
-pub(crate) fn event<'a>(provider: &Choice, sender: &'a Sender) -> Draft<'a> {
+pub(crate) fn event<'a>(provider: &SelectedProvider, sender: &'a Sender) -> Draft<'a> {
     let (id, now) = (format!("{:032x}", fastrand::u128(..)), Timestamp::now());
     let (number, time, seconds) = (fastrand::u64(1..1 << 53), format!("{now:.3}"), now.as_second());
     let body = match provider.built_in_name().unwrap_or_default() {
@@ -39,7 +39,7 @@ pub(crate) fn event<'a>(provider: &Choice, sender: &'a Sender) -> Draft<'a> {
                  &MessageStatus=delivered&To=%2B15005550009"
             ));
         }
-        // Davi's envelope is unpublished, but for its `timestamp`.
+        // Davi's envelope is unpublished, except for its `timestamp` field.
         "davi" => json!({ "id": id, "event": "test", "timestamp": time, "data": {} }),
         "standard" | "svix" => {
             json!({ "type": "contact.created", "timestamp": time, "data": { "id": id } })
@@ -249,16 +249,16 @@ pub(crate) fn event<'a>(provider: &Choice, sender: &'a Sender) -> Draft<'a> {
 }
 
 /// `{}`, inside the provider's batch if it has one.
-fn empty_event(provider: &Choice) -> String {
-    let steps = provider.facts.batch.iter().flat_map(|path| path.rsplit('.'));
+fn empty_event(provider: &SelectedProvider) -> String {
+    let steps = provider.description.batch.iter().flat_map(|path| path.rsplit('.'));
     let wrap = |inner: Value, step: &str| {
         if step == "*" { json!([inner]) } else { json!({ step: inner }) }
     };
     steps.fold(json!({}), wrap).to_string()
 }
 
-/// An event of a type that the provider may add one day.
-pub(crate) fn unknown_event<'a>(provider: &Choice, sender: &'a Sender) -> Draft<'a> {
+/// An event of an unknown type, like one that the provider might add later.
+pub(crate) fn unknown_event<'a>(provider: &SelectedProvider, sender: &'a Sender) -> Draft<'a> {
     const TYPE: &str = "hookward.unknown";
     match provider.built_in_name().unwrap_or_default() {
         "doquill" => sender.request(doquill::envelope(TYPE, r#"{"note":"a new type"}"#)),

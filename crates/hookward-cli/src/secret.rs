@@ -46,30 +46,31 @@ impl SecretOption {
 }
 
 impl LoadedSecret {
-    /// Signs with any secret that gives a key, because vendors' examples use samples.
+    /// Builds a sender. A secret that a receiver would reject causes only a warning if it can still
+    /// sign, because vendors' examples use placeholder secrets.
     pub(crate) fn sender(&self, rules: Provider) -> Result<Sender> {
-        let objection = objection(&rules, &self.secret);
-        match (Sender::new(rules, self.secret.clone()), objection) {
-            (Ok(sender), objection) => {
-                objection.iter().for_each(warn);
+        let rejection = rejection(&rules, &self.secret);
+        match (Sender::new(rules, self.secret.clone()), rejection) {
+            (Ok(sender), rejection) => {
+                rejection.iter().for_each(warn);
                 Ok(sender)
             }
-            (Err(error), objection) => Err(objection.unwrap_or(error).into()),
+            (Err(error), rejection) => Err(rejection.unwrap_or(error).into()),
         }
     }
 }
 
 /// Why a receiver would refuse the secret, if so.
-pub(crate) fn objection(rules: &Provider, secret: &Secret) -> Option<ConfigError> {
+pub(crate) fn rejection(rules: &Provider, secret: &Secret) -> Option<ConfigError> {
     match Verifier::new(rules.clone(), [secret.clone()]).err()? {
-        // That is the right key to sign with.
+        // A receiver rejects a private key, but it is the right key to sign with.
         ConfigError::Secret { cause: SecretError::PrivateKey, .. } => None,
         error => Some(error),
     }
 }
 
-pub(crate) fn warn(objection: &ConfigError) {
-    output::note(&format!("warning: a receiver would not start, because {objection}"));
+pub(crate) fn warn(rejection: &ConfigError) {
+    output::note(&format!("warning: a receiver would not start, because {rejection}"));
 }
 
 #[derive(Args)]

@@ -15,7 +15,7 @@ use crate::{
     client::Client,
     input,
     output::{self, BAD, GOOD},
-    provider::{Choice, ProviderOption},
+    provider::{ProviderOption, SelectedProvider},
     sample::{self, DoquillSample},
     secret::SecretOption,
     sign::Details,
@@ -24,7 +24,7 @@ use crate::{
 
 const SHOWN_REPLY_BYTES: usize = 4096;
 
-/// A receiver, and whom we post to it as. `check` shares it.
+/// The receiver to post to, and the provider and secret to sign with. `check` uses it too.
 #[derive(Args)]
 pub(crate) struct Target {
     /// Where to post, over HTTP or HTTPS
@@ -40,9 +40,9 @@ pub(crate) struct Target {
 }
 
 impl Target {
-    pub(crate) fn rules(&self, provider: &Choice) -> Result<Provider> {
+    pub(crate) fn build_provider(&self, provider: &SelectedProvider) -> Result<Provider> {
         let public = self.url.as_ref().unwrap_or(&self.address);
-        provider.rules(Some(&url::as_signed(public, &self.address)))
+        provider.build(Some(&url::as_signed(public, &self.address)))
     }
 }
 
@@ -65,16 +65,16 @@ pub(crate) struct Send {
 impl Send {
     pub(crate) fn run(self, json: bool) -> Result<bool> {
         let provider = &self.target.provider.load()?;
-        let sender = self.target.secret.load()?.sender(self.target.rules(provider)?)?;
+        let sender = self.target.secret.load()?.sender(self.target.build_provider(provider)?)?;
         let draft = match (&self.file, self.sample) {
             (Some(file), _) => sender.request(input::body(file)?),
             (None, Some(sample)) => sender.request(sample.body()),
             (None, None) => sample::event(provider, &sender),
         };
-        // Left to itself, a draft keeps the time that its body was saved with.
+        // Without `at`, a draft would keep the old timestamp in a saved body.
         let signed = self.details.sign(draft.at(SystemTime::now()))?;
         if provider.missing_time(&signed.body).is_some() {
-            bail!("{provider}'s time goes in the body, which must be a JSON object");
+            bail!("{provider}'s timestamp goes in the body, which must be a JSON object");
         }
         let answer = Client::new(&self.target.address, self.timeout).post(&signed)?;
 

@@ -18,7 +18,7 @@ pub(crate) struct Sign {
     provider: ProviderOption,
     #[command(flatten)]
     secret: SecretOption,
-    /// The URL that the provider calls, if it signs that
+    /// The URL that the provider calls, for providers that sign it
     #[arg(long, value_parser = url::parse)]
     url: Option<Uri>,
     #[command(flatten)]
@@ -57,9 +57,9 @@ impl Details {
 impl Sign {
     pub(crate) fn run(mut self, json: bool) -> Result<()> {
         let (provider, url) = (self.provider.load()?, self.url.map(|url| url.to_string()));
-        let sender = self.secret.load()?.sender(provider.rules(url.as_deref())?)?;
+        let sender = self.secret.load()?.sender(provider.build(url.as_deref())?)?;
         let body = input::body(&self.file)?;
-        if let Some(path) = provider.facts.signature.body_path() {
+        if let Some(path) = provider.description.signature.body_path() {
             bail!(
                 "{provider} puts its signature in the body, at {path}, and sign never changes a body; use send"
             );
@@ -70,15 +70,16 @@ impl Sign {
             );
         }
         let mut draft = sender.request(body.clone());
-        // As a header it leaves the body alone, where Doquill repeats the id.
+        // `Draft::id` would also rewrite the copy of the id in a Doquill body, so set only the
+        // header.
         if let Some(id) = self.details.id.take_if(|_| provider.built_in_name() == Some("doquill")) {
             draft = draft.header("webhook-id", &id);
         }
         let signed = self.details.sign(draft)?;
         ensure!(
             signed.body == body,
-            "{provider} keeps what --id, --type or --at sets in the body, which sign never \
-             changes; write it there and drop the option"
+            "for {provider}, --id, --type or --at would go in the body, which sign never \
+             changes; put the value in the body and drop the option"
         );
 
         let signed_url = url.as_ref().map(|url| signed.target(url));

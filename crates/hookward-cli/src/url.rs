@@ -18,8 +18,8 @@ pub(crate) fn parse(text: &str) -> Result<Uri> {
     Ok(url)
 }
 
-/// The URL that is signed for a request to `target`, by the rule that a receiver follows:
-/// the query is the request's, and so is the path if `public` has none.
+/// The URL that is signed for a request to `target`, built as a receiver builds it: from `public`,
+/// with the request's query, and with the request's path if `public` has none.
 pub(crate) fn as_signed(public: &Uri, target: &Uri) -> String {
     let path = if public.path() == "/" { target.path() } else { public.path() };
     let query = target.query().or(public.query()).map(|query| format!("?{query}"));

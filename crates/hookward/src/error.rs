@@ -3,7 +3,16 @@ use std::time::Duration;
 /// Any error from your own code or from a store.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
-/// A setting that cannot work, found when a verifier or receiver is built.
+/// An invalid setting, reported when a provider, verifier or receiver is built.
+///
+/// ```
+/// use hookward::{ConfigError, Provider, Secret, SecretError, Verifier};
+///
+/// let secret = Secret::new("").named("GITHUB_SECRET");
+/// let error = Verifier::new(Provider::github(), [secret]).unwrap_err();
+/// assert_eq!(error.to_string(), "GITHUB_SECRET is empty");
+/// assert!(matches!(error, ConfigError::Secret { cause: SecretError::Empty, .. }));
+/// ```
 #[derive(thiserror::Error)]
 #[non_exhaustive]
 pub enum ConfigError {
@@ -15,7 +24,8 @@ pub enum ConfigError {
         /// What is wrong with it.
         cause: SecretError,
     },
-    /// [`Provider::from_name`](crate::Provider::from_name) was not given a setting that the provider needs.
+    /// [`Provider::from_name`](crate::Provider::from_name) was not given a setting that the
+    /// provider needs.
     #[error("provider {provider} needs {setting}")]
     #[non_exhaustive]
     MissingSetting {
@@ -29,14 +39,22 @@ pub enum ConfigError {
     Setting(String),
 }
 
-// `main` prints the `Debug` form of its error, and the operator should get the sentence.
+// When `main` returns an error, Rust prints its `Debug` form, so that must be readable too.
 impl std::fmt::Debug for ConfigError {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         std::fmt::Display::fmt(self, f)
     }
 }
 
-/// Why a secret is unusable. Each message completes a sentence that starts with its name.
+/// Why a secret is unusable. Each message is written to follow the secret's name.
+///
+/// ```
+/// use hookward::{ConfigError, Provider, Secret, SecretError, Verifier};
+///
+/// let error = Verifier::new(Provider::stripe(), [Secret::new("sk_test_q8Vn2xLr")]).unwrap_err();
+/// let ConfigError::Secret { cause, .. } = error else { unreachable!() };
+/// assert_eq!(cause, SecretError::WrongKind("an API key"));
+/// ```
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant's message says it all")]
@@ -63,7 +81,7 @@ pub enum SecretError {
     SeveralSecrets,
     #[error("is not {0}; copy it again from the provider")]
     Encoding(&'static str),
-    #[error("decodes to under 16 bytes, so it is cut short or a placeholder")]
+    #[error("decodes to under 16 bytes, so it is truncated or a placeholder")]
     TooShort,
     #[error("is a private key; a receiver takes the public key")]
     PrivateKey,
@@ -75,7 +93,19 @@ pub enum SecretError {
     CannotSign,
 }
 
-/// Why a request is not a delivery. The messages are for your log, not for the reply.
+/// Why a request failed verification. Log the message, and do not send it to the client.
+///
+/// ```
+/// use hookward::{Provider, Secret, Verifier, VerifyError};
+///
+/// let verifier = Verifier::new(Provider::github(), [Secret::new("q8Vn2xLr5TzKd0Wc")])?;
+/// let forged = [("x-hub-signature-256", format!("sha256={}", "0".repeat(64)))];
+/// assert_eq!(verifier.verify(&forged, "{}").unwrap_err(), VerifyError::Mismatch);
+///
+/// let unsigned = [("content-type", "application/json")];
+/// assert!(matches!(verifier.verify(&unsigned, "{}"), Err(VerifyError::Missing(_))));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum VerifyError {
@@ -91,13 +121,14 @@ pub enum VerifyError {
     /// No signature matches.
     #[error("no signature matches; check the secret, and that nothing on the way alters the body")]
     Mismatch,
-    /// Fields are signed, and the body is not a JSON object that has each of them at most once.
-    #[error("the body is not JSON in which each signed field is one plain value")]
+    /// The provider signs individual fields, and the body is not a JSON object, or a signed field
+    /// is repeated or is not a scalar.
+    #[error("the body is not a JSON object, or a signed field is repeated or is not a scalar")]
     MalformedBody,
     /// A batch holds more events than the given limit.
     #[error("the request holds more than {0} events")]
     TooManyEvents(usize),
-    /// The vendor's keys could not be fetched, so the request may yet be authentic. Answer 503.
+    /// The vendor's keys could not be fetched. The request may be authentic, so answer 503.
     #[error("the signing keys are unavailable: {0}")]
     KeysUnavailable(String),
     /// The id is not text, or is over 1,024 bytes.

@@ -5,16 +5,30 @@ use serde::{Deserialize, Serialize};
 
 use crate::{ConfigError, Head, VerifyError, head};
 
-/// Where a request carries its id, type or timestamp.
+/// The location of a value in a request, such as its id, event type or timestamp.
 ///
-/// With serde it is text: `header:name`, `header:name:prefix` or `body:path`.
+/// It is serialized as a string: `header:name`, `header:name:prefix` or `body:path`.
+///
+/// ```
+/// use hookward::provider::{Field, Provider};
+/// use hookward::{Verifier, testing::Sender};
+///
+/// let provider = Provider::github().id(Field::body("orders.0.id"));
+/// let sender = Sender::random(provider.clone());
+/// let signed = sender.request(r#"{"orders":[{"id":42}]}"#).sign();
+///
+/// let verifier = Verifier::new(provider, [sender.secret()])?;
+/// assert_eq!(verifier.verify(&signed.headers, signed.body)?.id(), Some("42"));
+/// assert_eq!(String::from(Field::header("X-Request-Id")), "header:x-request-id");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Field(pub(crate) Place);
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Place {
-    /// An empty prefix stands for the header's whole value.
+    /// An empty prefix selects the header's whole value.
     Header {
         name: String,
         prefix: String,
@@ -28,7 +42,8 @@ impl Field {
         Self::header_entry(name, "")
     }
 
-    /// What follows `prefix` in a header that is a list, such as `t=` in `t=1,v1=ab`.
+    /// The value after `prefix` in a header that holds a list. In `t=1,v1=ab`, the prefix `t=`
+    /// selects `1`.
     pub fn header_entry(name: &str, prefix: &str) -> Self {
         Self(Place::Header { name: name.to_ascii_lowercase(), prefix: prefix.to_owned() })
     }
@@ -75,7 +90,7 @@ impl Field {
         }
     }
 
-    /// Whether any request could have it.
+    /// Whether the header name or the path is syntactically valid.
     pub(crate) fn is_well_formed(&self) -> bool {
         match &self.0 {
             Place::Header { name, .. } => HeaderName::try_from(name).is_ok(),

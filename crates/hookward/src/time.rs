@@ -2,7 +2,20 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use crate::VerifyError;
 
-/// How a provider writes its timestamp.
+/// The format of a timestamp in a request.
+///
+/// ```
+/// use hookward::provider::{Field, Provider, TimeFormat};
+/// use hookward::{Verifier, VerifyError, testing::Sender};
+///
+/// let sender = Sender::random(Provider::davi());
+/// let davi = Provider::davi().timestamp(Field::body("timestamp"), TimeFormat::Rfc3339);
+/// let verifier = Verifier::new(davi, [sender.secret()])?;
+///
+/// let old = sender.request(r#"{"timestamp":"2020-01-01T00:00:00Z"}"#).sign();
+/// assert!(matches!(verifier.verify(&old.headers, old.body), Err(VerifyError::Stale(_))));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
@@ -13,11 +26,13 @@ pub enum TimeFormat {
     Milliseconds,
     /// A date and time with an offset, such as `2026-10-09T12:00:03Z`.
     Rfc3339,
-    /// Not known. The timestamp is signed as sent, and never compared with the clock.
+    /// An unknown format. The timestamp is part of the signed content, but is never compared with
+    /// the clock.
     Unchecked,
 }
 
 impl TimeFormat {
+    /// Accepts a timestamp from `max_age` before `now` to `max_lead` after it.
     pub(crate) fn check(
         self,
         text: &str,

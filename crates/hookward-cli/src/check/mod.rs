@@ -1,4 +1,4 @@
-//! `hookward check`: a report card for a receiver in any language.
+//! `hookward check`: tests a running receiver, written in any language, and grades its responses.
 
 mod probe;
 
@@ -15,7 +15,7 @@ use crate::{
     client::Client,
     input,
     output::{self, BAD, DIM, GOOD},
-    provider::Choice,
+    provider::SelectedProvider,
     send::Target,
     url,
 };
@@ -38,7 +38,7 @@ enum Grade {
     Pass,
     Fail,
     NotApplicable,
-    /// A refusal, from a receiver that refuses a good delivery too.
+    /// The request was refused as it should be, but so was a good delivery, so this proves nothing.
     Inconclusive,
 }
 
@@ -63,7 +63,7 @@ impl Check {
     pub(crate) fn run(self, json: bool) -> Result<bool> {
         let Self { target, deadline } = self;
         let provider = &target.provider.load()?;
-        let rules = target.rules(provider)?;
+        let rules = target.build_provider(provider)?;
         let deadline = deadline.unwrap_or(rules.deadline());
         let senders = Senders::new(provider, rules, target.secret.load()?)?;
         let notice = format!(
@@ -77,7 +77,7 @@ impl Check {
         }
 
         let client = Client::new(&target.address, deadline + GRACE);
-        let rows = examine(provider, &senders, &client, deadline)?;
+        let rows = run_probes(provider, &senders, &client, deadline)?;
         let passed = rows.iter().all(|row| row.result != Grade::Fail);
         output::print(&if json {
             output::to_json(&json!({ "passed": passed, "checks": rows }))
@@ -88,8 +88,8 @@ impl Check {
     }
 }
 
-fn examine(
-    provider: &Choice,
+fn run_probes(
+    provider: &SelectedProvider,
     senders: &Senders,
     client: &Client,
     deadline: Duration,
@@ -97,8 +97,8 @@ fn examine(
     use Probe::*;
     let good = senders.good()?;
     let first = client.post(&good)?;
-    let takes_good = first.status.is_success();
-    let mut rows = vec![Row::new(Good.label(), grade(provider, Good, first.status, takes_good))];
+    let accepts_good = first.status.is_success();
+    let mut rows = vec![Row::new(Good.label(), grade(provider, Good, first.status, accepts_good))];
     // `None` once a request has gone unanswered.
     let mut slowest = Some(first.time);
 
@@ -106,13 +106,13 @@ fn examine(
         let outcome = match senders.request(probe, &good)?.map(|request| client.post(&request)) {
             Ok(Ok(answer)) => {
                 slowest = slowest.map(|time| time.max(answer.time));
-                grade(provider, probe, answer.status, takes_good)
+                grade(provider, probe, answer.status, accepts_good)
             }
             Ok(Err(no_answer)) => {
                 slowest = None;
                 (Grade::Fail, no_answer.to_string())
             }
-            Err(lack) => (Grade::NotApplicable, format!("not applicable: {provider} {lack}")),
+            Err(reason) => (Grade::NotApplicable, format!("not applicable: {provider} {reason}")),
         };
         rows.push(Row::new(probe.label(), outcome));
     }
@@ -128,17 +128,22 @@ fn examine(
     Ok(rows)
 }
 
-fn grade(provider: &Choice, probe: Probe, status: StatusCode, takes_good: bool) -> (Grade, String) {
-    let needed = provider.facts.success_status.filter(|needed| *needed != status.as_u16());
+fn grade(
+    provider: &SelectedProvider,
+    probe: Probe,
+    status: StatusCode,
+    accepts_good: bool,
+) -> (Grade, String) {
+    let needed = provider.description.success_status.filter(|needed| *needed != status.as_u16());
     if let (true, true, Some(needed)) = (probe.is_authentic(), status.is_success(), needed) {
         return (Grade::Fail, format!("{status}; this provider needs {needed}"));
     }
     let (grade, remark) = match (probe.is_authentic(), status.as_u16()) {
         (_, 300..=399) => (Grade::Fail, "; senders do not follow redirects"),
         (true, 200..=299) => (Grade::Pass, ""),
-        (true, 400..=403) if !takes_good => (Grade::Fail, "; check the secret and the provider"),
+        (true, 400..=403) if !accepts_good => (Grade::Fail, "; check the secret and the provider"),
         (true, _) => (Grade::Fail, "; the sender counts that as a failed delivery"),
-        (false, 400..=499) if takes_good => (Grade::Pass, ""),
+        (false, 400..=499) if accepts_good => (Grade::Pass, ""),
         (false, 400..=499) => (Grade::Inconclusive, "; but a good delivery fails too"),
         (false, 500..=599) => (Grade::Fail, "; a 5xx is an error, and a refusal is a 4xx"),
         (false, _) => (Grade::Fail, "; it was accepted, and must get a 4xx"),

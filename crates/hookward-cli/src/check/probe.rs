@@ -9,19 +9,20 @@ use hookward::{
 use serde_json::Value;
 
 use crate::{
-    provider::{Choice, pointer},
+    provider::{SelectedProvider, pointer},
     sample,
     secret::LoadedSecret,
 };
 
-/// The provider, and someone who does not have its secret.
+/// Two senders: one with the real secret, and a forger with a random one.
 pub(super) struct Senders {
-    provider: Choice,
+    provider: SelectedProvider,
     genuine: Sender,
-    stranger: Sender,
+    forger: Sender,
 }
 
-/// Each but the repeat is a new event, so that dedupe cannot answer in place of verification.
+/// Every probe but `Repeat` is a new event. Otherwise the receiver could answer it as a duplicate,
+/// which would hide whether it verifies.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Probe {
     Good,
@@ -55,9 +56,14 @@ impl Probe {
 }
 
 impl Senders {
-    pub(super) fn new(provider: &Choice, rules: Provider, secret: LoadedSecret) -> Result<Self> {
+    pub(super) fn new(
+        provider: &SelectedProvider,
+        rules: Provider,
+        secret: LoadedSecret,
+    ) -> Result<Self> {
         let (mut other, _) = try_generate_secret(&rules)?;
-        // A receiver of Ed25519 signatures would skip an HMAC unread, which would prove nothing.
+        // A receiver with an Ed25519 key ignores HMAC signatures, so the forgery must use Ed25519
+        // too in order to test its verification.
         if secret.text.contains("whsk_") {
             other = other.replace("whsec_", "whsk_");
         }
@@ -65,7 +71,7 @@ impl Senders {
         Ok(Self {
             provider: provider.clone(),
             genuine,
-            stranger: Sender::new(rules, Secret::new(other))?,
+            forger: Sender::new(rules, Secret::new(other))?,
         })
     }
 
@@ -73,40 +79,47 @@ impl Senders {
         Ok(sample::event(&self.provider, &self.genuine).try_sign()?)
     }
 
-    /// The request, or what the provider lacks for it. `good` is the one to repeat.
+    /// Builds the probe's request. The inner error says why the probe does not apply to this
+    /// provider. `good` is the request that `Repeat` sends again.
     pub(super) fn request(
         &self,
         probe: Probe,
         good: &SignedRequest,
     ) -> Result<Result<SignedRequest, &'static str>> {
-        let (provider, facts) = (&self.provider, &self.provider.facts);
+        let (provider, description) = (&self.provider, &self.provider.description);
         Ok(Ok(match probe {
             Probe::Good | Probe::Repeat => good.clone(),
-            Probe::Rotated => match (facts.signature.header_name(), &facts.signature_separator) {
-                (Some(header), Some(separator)) => self.rotated(header, separator)?,
-                _ => return Ok(Err("sends one signature")),
-            },
-            Probe::UnknownType if facts.event_type.is_empty() && !facts.computes_event_type => {
+            Probe::Rotated => {
+                match (description.signature.header_name(), &description.signature_separator) {
+                    (Some(header), Some(separator)) => self.rotated(header, separator)?,
+                    _ => return Ok(Err("sends one signature")),
+                }
+            }
+            Probe::UnknownType
+                if description.event_type.is_empty() && !description.computes_event_type =>
+            {
                 return Ok(Err("documents no type field"));
             }
             Probe::UnknownType => sample::unknown_event(provider, &self.genuine).try_sign()?,
             Probe::Forged => self.forged()?,
-            Probe::Tampered => match &facts.coverage.protects {
+            Probe::Tampered => match &description.coverage.protects {
                 Protection::Body | Protection::Checksum => self.good()?.tampered(),
                 Protection::Fields(paths) if let Some(path) = paths.last() => {
                     self.with_field(path, "tampered".into())?
                 }
                 _ => return Ok(Err("signs no part of the body")),
             },
-            Probe::Stale if facts.max_age_secs.is_none() && !facts.coverage.expiry => {
+            Probe::Stale if description.max_age_secs.is_none() && !description.coverage.expiry => {
                 return Ok(Err("signs no time that can be checked"));
             }
             Probe::Stale => sample::event(provider, &self.genuine).stale().try_sign()?,
-            Probe::Unsigned => match facts.signature.body_path() {
+            Probe::Unsigned => match description.signature.body_path() {
                 Some(path) => self.with_field(path, Value::Null)?,
                 None => {
                     let mut request = self.good()?;
-                    request.headers.retain(|(name, _)| facts.signature.header_name() != Some(name));
+                    request
+                        .headers
+                        .retain(|(name, _)| description.signature.header_name() != Some(name));
                     request
                 }
             },
@@ -114,24 +127,26 @@ impl Senders {
     }
 
     fn forged(&self) -> Result<SignedRequest> {
-        Ok(sample::event(&self.provider, &self.stranger).try_sign()?)
+        Ok(sample::event(&self.provider, &self.forger).try_sign()?)
     }
 
     /// A good request, with one field of its event changed after signing.
     fn with_field(&self, path: &str, value: Value) -> Result<SignedRequest> {
         let mut request = self.good()?;
         let mut body: Value = serde_json::from_slice(&request.body)?;
-        let event = self.provider.facts.batch.as_ref().map(|path| pointer(&path.replace('*', "0")));
+        let event =
+            self.provider.description.batch.as_ref().map(|path| pointer(&path.replace('*', "0")));
         let event = body.pointer_mut(&event.unwrap_or_default());
         let slot = path.split('.').fold(event, |parent, key| {
             Some(parent?.as_object_mut()?.entry(key).or_insert(Value::Object(Default::default())))
         });
-        *slot.with_context(|| format!("the sample has no room for {path}"))? = value;
+        *slot.with_context(|| format!("cannot set {path} in the sample event"))? = value;
         request.body = body.to_string().into();
         Ok(request)
     }
 
-    /// The right signature goes between two others, to catch a receiver that reads only one end.
+    /// Puts the valid signature between two invalid ones, to catch a receiver that checks only the
+    /// first or the last.
     fn rotated(&self, header: &str, separator: &str) -> Result<SignedRequest> {
         let signature = |request: &SignedRequest| {
             let last_entry = request.header(header).and_then(|list| list.rsplit(separator).next());

@@ -13,7 +13,7 @@ use anyhow::{Context, Result, ensure};
 use axum::body::Bytes;
 use http::{HeaderName, HeaderValue};
 
-/// The most that any provider sends (GitHub).
+/// GitHub's limit.
 pub(crate) const MAX_BODY_BYTES: usize = 25 << 20;
 const MAX_TEXT_BYTES: usize = 64 << 10;
 
@@ -47,7 +47,7 @@ pub(crate) fn headers(arguments: &[String]) -> Result<Vec<Header>> {
     let mut headers = Vec::new();
     for argument in arguments {
         headers.extend(match argument.strip_prefix('@') {
-            // A raw request has its body too.
+            // The file may be a raw request, which includes the body.
             Some(path) => file(path.as_ref(), MAX_TEXT_BYTES + MAX_BODY_BYTES)
                 .and_then(decode)
                 .and_then(|text| pasted::headers(&text))

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{Header, check_header};
 
-/// GitHub's page and browsers list these among the headers.
+/// Lines that GitHub's delivery page and browsers list among the headers, but that are not headers.
 const LABELS: [&str; 6] =
     ["request url:", "request method:", ":authority:", ":method:", ":path:", ":scheme:"];
 
@@ -29,7 +29,7 @@ fn from_lines(text: &str) -> Result<Vec<Header>> {
         // After a redirect or a proxy's CONNECT, the last request is the delivery.
         lines.drain(..lines.iter().rposition(|(_, line)| is_request_line(line)).unwrap_or(0));
     }
-    // On GitHub's page they stand between two headings.
+    // On GitHub's delivery page, the headers are between the headings `Headers` and `Payload`.
     if let Some(heading) = lines.iter().position(|(_, line)| *line == "Headers") {
         lines.drain(..=heading);
     }
@@ -88,7 +88,7 @@ fn from_json(text: &str) -> Result<Vec<Header>> {
 
 fn header(name: &str, value: &str) -> Result<Header> {
     let header = (name.trim().to_ascii_lowercase(), value.trim().to_owned());
-    // HTTP allows these in a name, so the header would be taken and then not be found.
+    // HTTP allows these characters in a name, so the header would parse but never match.
     ensure!(!name.contains(['\'', '`', '*']), "remove the quotes or markup from the name {name}");
     check_header(&header)?;
     Ok(header)

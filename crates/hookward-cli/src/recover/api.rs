@@ -15,9 +15,9 @@ use ureq::Agent;
 
 use crate::{Failed, client::agent_config, output, url};
 
-/// GitHub asks for this much between requests that change something.
+/// The pause that GitHub asks for between mutating requests.
 const BETWEEN_POSTS: Duration = Duration::from_secs(1);
-/// And for this much after a rate limit that names no time.
+/// The pause that GitHub asks for after a rate-limited response that gives no reset time.
 const DEFAULT_WAIT: Duration = Duration::from_mins(1);
 
 /// One attempt to deliver an event. All attempts for an event have its `guid`.
@@ -32,7 +32,7 @@ pub(super) struct Attempt {
 }
 
 impl Attempt {
-    /// A redirect is not followed, so the receiver never saw the event.
+    /// A 3xx is a failure: GitHub does not follow redirects, so the receiver never saw the event.
     pub(super) fn is_success(&self) -> bool {
         (200..300).contains(&self.status_code)
     }
@@ -43,8 +43,8 @@ pub(super) struct Api {
     deliveries_url: String,
     authorization: String,
     /// How much longer it may wait for rate limits.
-    patience: Duration,
-    /// What the last reply said to wait.
+    wait_budget: Duration,
+    /// How long the last response told us to wait.
     limited_for: Option<Duration>,
     next_post: Instant,
 }
@@ -54,7 +54,7 @@ impl Api {
         base: &Uri,
         hook_path: &str,
         token: &str,
-        patience: Duration,
+        wait_budget: Duration,
     ) -> Result<Self> {
         ensure!(
             base.scheme_str() == Some("https") || url::is_loopback(base),
@@ -67,19 +67,20 @@ impl Api {
                 base.to_string().trim_end_matches('/')
             ),
             authorization: format!("Bearer {token}"),
-            patience,
+            wait_budget,
             limited_for: None,
             next_post: Instant::now(),
         })
     }
 
-    /// Newest first. Successes are listed too, since they say which failures were made good.
+    /// Newest first. Successful attempts are included, because they show which failed events were
+    /// delivered later.
     pub(super) fn attempts_since(&mut self, since: Timestamp) -> Result<Vec<Attempt>> {
         let (mut attempts, mut query, mut seen) =
             (Vec::new(), "?per_page=100".to_owned(), HashSet::new());
         loop {
             let reply = self.call(Method::GET, &query)?;
-            ensure!(reply.status() == StatusCode::OK, Failed(complaint(&reply)));
+            ensure!(reply.status() == StatusCode::OK, Failed(error_message(&reply)));
             let page: Vec<Attempt> = serde_json::from_slice(reply.body()).map_err(|error| {
                 Failed(format!("the reply is not a list of deliveries: {error}"))
             })?;
@@ -88,26 +89,28 @@ impl Api {
             match next_query(&reply).filter(|_| !is_past) {
                 None => return Ok(attempts),
                 Some(next) if seen.insert(next.clone()) => query = next,
-                Some(_) => bail!(Failed("GitHub's pages go round in a circle".to_owned())),
+                Some(_) => bail!(Failed("GitHub's pagination links form a loop".to_owned())),
             }
         }
     }
 
-    /// The inner error concerns this delivery alone.
+    /// The inner error affects only this delivery. The outer one ends the run.
     pub(super) fn redeliver(&mut self, id: i64) -> Result<Result<(), String>> {
         sleep(self.next_post.saturating_duration_since(Instant::now()));
         let reply = self.call(Method::POST, &format!("/{id}/attempts"))?;
         self.next_post = Instant::now() + BETWEEN_POSTS;
         match reply.status() {
-            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => bail!(Failed(complaint(&reply))),
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
+                bail!(Failed(error_message(&reply)))
+            }
             status if status.is_success() => Ok(Ok(())),
-            _ => Ok(Err(complaint(&reply))),
+            _ => Ok(Err(error_message(&reply))),
         }
     }
 
     fn call(&mut self, method: Method, suffix: &str) -> Result<Response<Vec<u8>>> {
         loop {
-            self.wait_out_the_limit()?;
+            self.wait_for_rate_limit()?;
             let request = Request::builder()
                 .method(&method)
                 .uri(format!("{}{suffix}", self.deliveries_url))
@@ -130,11 +133,11 @@ impl Api {
         }
     }
 
-    fn wait_out_the_limit(&mut self) -> Result<()> {
+    fn wait_for_rate_limit(&mut self) -> Result<()> {
         let Some(wait) = self.limited_for.take() else { return Ok(()) };
         let limit = format!("GitHub's rate limit lasts another {} s", wait.as_secs());
-        let left = self.patience.checked_sub(wait);
-        self.patience = left
+        let left = self.wait_budget.checked_sub(wait);
+        self.wait_budget = left
             .ok_or_else(|| Failed(format!("{limit}; run this again then, or raise --max-wait")))?;
         output::note(&format!("{limit}; waiting"));
         sleep(wait);
@@ -142,7 +145,7 @@ impl Api {
     }
 }
 
-/// How long to wait before the next request, if this one met a limit or used one up.
+/// How long to wait before the next request, if this one was rate-limited or used up the quota.
 fn rate_limit(reply: &Response<Vec<u8>>) -> Option<Duration> {
     let number = |name: &str| reply.headers().get(name)?.to_str().ok()?.parse::<i64>().ok();
     let reset = number("x-ratelimit-reset").filter(|_| number("x-ratelimit-remaining") == Some(0));
@@ -167,7 +170,7 @@ fn message(reply: &Response<Vec<u8>>) -> String {
     body["message"].as_str().unwrap_or("no reason given").chars().take(300).collect()
 }
 
-fn complaint(reply: &Response<Vec<u8>>) -> String {
+fn error_message(reply: &Response<Vec<u8>>) -> String {
     let advice = match reply.status().as_u16() {
         301 | 307 => "; if it was renamed, give the new name",
         401 => "; the token is wrong or has expired",

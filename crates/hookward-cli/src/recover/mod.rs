@@ -18,7 +18,7 @@ use crate::{output, url};
 
 #[derive(Subcommand)]
 pub(crate) enum Recover {
-    /// Ask GitHub again for the events that it never delivered. The token is GITHUB_TOKEN or GH_TOKEN
+    /// Redeliver the events that GitHub failed to deliver. Set GITHUB_TOKEN or GH_TOKEN
     Github(Github),
 }
 
@@ -26,19 +26,19 @@ pub(crate) enum Recover {
 pub(crate) struct Github {
     #[command(flatten)]
     owner: Owner,
-    /// The hook's id, which ends the URL of its settings page
+    /// The hook's id: the last part of its settings page's URL
     #[arg(long, value_name = "ID", required_unless_present = "app", conflicts_with = "app")]
     hook: Option<u64>,
     /// How far back to look, as 6h or a date. GitHub redelivers for 3 days
     #[arg(long, value_name = "TIME", default_value = "3d", value_parser = Filter::parse_time)]
     since: SystemTime,
-    /// List the events, and ask for none
+    /// Only list the events, and request no redelivery
     #[arg(long)]
     dry_run: bool,
-    /// Also ask for those whose last redelivery failed a short while ago
+    /// Skip the backoff, and include events whose last redelivery failed recently
     #[arg(long)]
     now: bool,
-    /// The longest to wait, in all, for rate limits to end
+    /// The most time to spend waiting for rate limits, in total
     #[arg(long, value_name = "SECONDS", default_value_t = 120)]
     max_wait: u32,
     /// For GitHub Enterprise Server, https://HOST/api/v3
@@ -129,8 +129,9 @@ impl Github {
 }
 
 impl Missing {
-    /// After each redelivery that fails, the wait doubles from a minute up to an hour. So an event
-    /// that the receiver always refuses does not use up the rate limit, run after run.
+    /// Exponential backoff: after each failed redelivery the wait doubles, from a minute up to an
+    /// hour. Otherwise an event that the receiver always refuses would use up the rate limit on
+    /// every run.
     fn is_due(&self) -> bool {
         let Some(doublings) = self.attempts.checked_sub(2) else { return true };
         let wait = SignedDuration::from_mins(2i64.saturating_pow(doublings).min(60));

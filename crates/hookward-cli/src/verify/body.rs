@@ -20,8 +20,8 @@ enum Mistake {
     NewlineRemoved,
 }
 
-/// What the body may have been when it was signed, the simplest explanation first.
-/// One editor can make three mistakes in one save, so they are combined.
+/// Candidates for the body as it was signed, the simplest explanation first. Mistakes are combined,
+/// because one save in an editor can change the BOM, the line endings and the final newline.
 pub(super) fn originals(body: &Bytes) -> impl Iterator<Item = (Vec<Cause>, Bytes)> {
     use Mistake::*;
     let layouts = layout::all().map(|layout| Some(Reserialised(layout)));
@@ -46,7 +46,7 @@ fn undo(
 }
 
 impl Mistake {
-    /// `None` if the body shows that this was not done to it.
+    /// Returns `None` if this mistake cannot have produced `body`.
     fn undo(self, body: &Bytes) -> Option<Bytes> {
         let text = || str::from_utf8(body).ok();
         let original: Bytes = match self {

@@ -1,4 +1,5 @@
-//! Finds why a request fails, by undoing one usual mistake after another until it verifies.
+//! Diagnoses a failed verification, by undoing common mistakes one at a time until the request
+//! verifies.
 
 use std::time::{Duration, SystemTime};
 
@@ -9,12 +10,12 @@ use hookward::{ConfigError, Delivery, Head, Provider, Secret, SecretError, Verif
 use sha2::{Digest, Sha256};
 
 use super::{Cause, Verdict, body};
-use crate::{input::Header, provider::Choice, secret};
+use crate::{input::Header, provider::SelectedProvider, secret};
 
-/// A request, and all that decides whether it verifies.
+/// A captured request, and the settings to verify it with.
 #[derive(Clone)]
 pub(crate) struct Capture<'a> {
-    pub(crate) provider: Choice,
+    pub(crate) provider: SelectedProvider,
     pub(crate) secret: Secret,
     pub(crate) url: Option<String>,
     pub(crate) headers: &'a [Header],
@@ -22,17 +23,18 @@ pub(crate) struct Capture<'a> {
     pub(crate) now: SystemTime,
 }
 
-/// The mistakes, and the capture as it would be without them.
+/// A hypothesis: some mistakes, and the capture with them undone.
 type Guess<'a> = (Vec<Cause>, Capture<'a>);
 
-/// The outer error is a wrong setting, and the inner one a refusal.
+/// The outer error is an invalid setting. The inner one is a failed verification.
 type Attempt = Result<Result<Delivery, VerifyError>>;
 
 impl<'a> Capture<'a> {
-    pub(crate) fn judge(&self, secret_text: &str) -> Result<Verdict> {
-        // A missing URL is a wrong call. An unusable secret is not yet: it may suit another provider.
-        let rules = self.provider.rules(self.url.as_deref())?;
-        let objection = secret::objection(&rules, &self.secret);
+    pub(crate) fn diagnose(&self, secret_text: &str) -> Result<Verdict> {
+        // A missing URL is a usage error. An unusable secret is not reported yet, because it may
+        // suit another provider.
+        let rules = self.provider.build(self.url.as_deref())?;
+        let rejection = secret::rejection(&rules, &self.secret);
         let refusal = match self.verify_with(rules) {
             Ok(Ok(delivery)) => return Ok(Verdict::Valid(delivery)),
             Ok(Err(refusal)) => Ok(refusal),
@@ -54,24 +56,24 @@ impl<'a> Capture<'a> {
             Ok(Err(mismatch)) => Ok(mismatch),
             _ => refusal,
         };
-        match (found, refusal, objection) {
+        match (found, refusal, rejection) {
             (Some((mut causes, guess)), refusal, _) => {
                 causes.extend(guess.clock_mistake());
                 let error =
                     refusal.map_or_else(|error| error.to_string(), |error| error.to_string());
                 Ok(explained(&error, causes))
             }
-            (None, Ok(refusal @ VerifyError::Mismatch), Some(objection))
-                if !is_sample(&objection) =>
+            (None, Ok(refusal @ VerifyError::Mismatch), Some(rejection))
+                if !is_sample(&rejection) =>
             {
-                let cause = Cause::new("wrong-secret", objection.to_string());
+                let cause = Cause::new("wrong-secret", rejection.to_string());
                 Ok(explained(&refusal.to_string(), vec![cause]))
             }
             (None, Ok(refusal), _) => {
                 let hint = self.hint(&refusal);
                 Ok(Verdict::Invalid { error: refusal.to_string(), causes: Vec::new(), hint })
             }
-            (None, Err(error), objection) => Err(objection.map_or(error, Into::into)),
+            (None, Err(error), rejection) => Err(rejection.map_or(error, Into::into)),
         }
     }
 
@@ -87,7 +89,7 @@ impl<'a> Capture<'a> {
     }
 
     fn verify_at_any_time(&self) -> Attempt {
-        let rules = self.provider.rules(self.url.as_deref())?;
+        let rules = self.provider.build(self.url.as_deref())?;
         match self.verify_with(rules.clone())? {
             Err(VerifyError::Stale(_) | VerifyError::Early(_) | VerifyError::Milliseconds) => {
                 self.verify_with(rules.tolerance(Duration::MAX))
@@ -102,7 +104,7 @@ impl<'a> Capture<'a> {
 
     /// What is wrong with the time of a request whose signature matches.
     fn clock_mistake(&self) -> Option<Cause> {
-        let rules = self.provider.rules(self.url.as_deref()).ok()?;
+        let rules = self.provider.build(self.url.as_deref()).ok()?;
         let (skew, direction, advice) = match self.verify_with(rules).ok()?.err()? {
             VerifyError::Stale(skew) => {
                 (skew, "behind", "a clock is wrong, or the request is old (see verify --at)")
@@ -143,23 +145,23 @@ impl<'a> Capture<'a> {
         })
     }
 
-    /// The ways in which a proxy, or a slip of the hand, changes the URL that the provider called.
+    /// Variants of the URL that undo what a proxy or a typo commonly changes.
     fn with_other_urls(&self) -> impl Iterator<Item = Guess<'a>> {
         let mut urls = Vec::new();
-        if let (true, Some(url)) = (self.provider.facts.coverage.url, &self.url)
+        if let (true, Some(url)) = (self.provider.description.coverage.url, &self.url)
             && let Some((_, rest)) = url.split_once("://")
             && let Some((host, target)) = rest.split_once('/')
         {
             let (path, query) = target.split_at(target.find('?').unwrap_or(target.len()));
             let head = Head::new("", None, self.headers);
             let hosts = [Some(host), head.header("x-forwarded-host"), head.header("host")];
-            let joint = if query.is_empty() { '?' } else { '&' };
+            let separator = if query.is_empty() { '?' } else { '&' };
             let hash = const_hex::encode(Sha256::digest(&self.body));
             for host in hosts.into_iter().flatten() {
                 for path in
                     [path.trim_end_matches('/'), &format!("{}/", path.trim_end_matches('/'))]
                 {
-                    for query in [query, "", &format!("{query}{joint}bodySHA256={hash}")] {
+                    for query in [query, "", &format!("{query}{separator}bodySHA256={hash}")] {
                         urls.extend(
                             ["https", "http"]
                                 .map(|scheme| format!("{scheme}://{host}/{path}{query}")),
@@ -181,44 +183,48 @@ impl<'a> Capture<'a> {
             .alternatives()
             .filter(|provider| as_provider(provider.clone()).signature_matches())
             .collect::<Vec<_>>();
-        let message =
-            format!("another provider's headers: it verifies with --provider {}", either(&fitting));
+        let message = format!(
+            "another provider's headers: it verifies with --provider {}",
+            join_with_or(&fitting)
+        );
         Some((vec![Cause::new("other-provider", message)], as_provider(fitting.first()?.clone())))
     }
 
-    /// What can be said when no guess is proved.
+    /// A hint for when no guess verifies.
     fn hint(&self, refusal: &VerifyError) -> Option<String> {
         let head = Head::new("", None, self.headers);
-        let has_header = |sender: &Choice| {
-            let name = sender.facts.signature.header_name();
+        let has_header = |sender: &SelectedProvider| {
+            let name = sender.description.signature.header_name();
             name.is_some_and(|name| name != "authorization" && head.header(name).is_some())
         };
         let senders: Vec<_> = self.provider.alternatives().filter(has_header).collect();
-        let has_own = senders.iter().any(|sender| sender.facts.name == self.provider.facts.name);
+        let has_own =
+            senders.iter().any(|sender| sender.description.name == self.provider.description.name);
         match refusal {
             VerifyError::Mismatch => Some(
-                "none of the usual mistakes fits, so the secret is another or the content changed"
+                "no common mistake explains it, so the secret is wrong or the content was changed"
                     .into(),
             ),
             VerifyError::Missing(_) if !senders.is_empty() && !has_own => {
-                Some(format!("it has the signature header of {}", either(&senders)))
+                Some(format!("it has the signature header of {}", join_with_or(&senders)))
             }
             _ => None,
         }
     }
 }
 
-/// The causes take the place of the error's general advice.
+/// Drops the generic advice after the `;` in `error`, because `causes` are more specific.
 fn explained(error: &str, causes: Vec<Cause>) -> Verdict {
     let error = error.split(';').next().unwrap_or_default().to_owned();
     Verdict::Invalid { error, causes, hint: None }
 }
 
-/// A vendor's example is signed with one, so it does not explain a mismatch.
-fn is_sample(objection: &ConfigError) -> bool {
-    matches!(objection, ConfigError::Secret { cause: SecretError::Placeholder, .. })
+/// Vendors' examples are signed with placeholder secrets, so a placeholder does not explain a
+/// mismatch.
+fn is_sample(rejection: &ConfigError) -> bool {
+    matches!(rejection, ConfigError::Secret { cause: SecretError::Placeholder, .. })
 }
 
-fn either(providers: &[Choice]) -> String {
-    providers.iter().map(Choice::to_string).collect::<Vec<_>>().join(" or ")
+fn join_with_or(providers: &[SelectedProvider]) -> String {
+    providers.iter().map(SelectedProvider::to_string).collect::<Vec<_>>().join(" or ")
 }

@@ -1,4 +1,4 @@
-//! Which characters JSON libraries escape although they need not.
+//! The optional string escapes that common JSON libraries write.
 
 #[derive(Clone, Copy)]
 pub(super) struct Escapes {
@@ -30,7 +30,7 @@ impl Escapes {
         // PHP, by default and with JSON_UNESCAPED_UNICODE.
         Self { name: r"with escapes like \u00e9 and \/", non_ascii: true, slash: true, ..PLAIN },
         Self { name: r"with escapes like \/", slash: true, others: "\u{2028}\u{2029}", ..PLAIN },
-        // Go and Rails, and what senders add to them.
+        // Go and Rails, alone and combined with the escapes above.
         Self { name: r"with escapes like \u003c", others: HTML, ..PLAIN },
         Self { name: r"with escapes like \u003c and \/", others: HTML, slash: true, ..PLAIN },
         Self {
@@ -69,7 +69,7 @@ impl Escapes {
 
     /// Appends a string literal, in this style.
     pub(super) fn rewrite(self, literal: &str, output: &mut String) {
-        // Half a surrogate pair does not decode, and has no other spelling.
+        // A string with a lone surrogate cannot be decoded, so it is copied unchanged.
         let Ok(text) = serde_json::from_str::<String>(literal) else {
             return output.push_str(literal);
         };

@@ -1,10 +1,10 @@
-//! Lays JSON out again token by token. Going through a `Value` would sort keys and round numbers.
+//! Reformats JSON token by token. Going through a `Value` would sort keys and round numbers.
 
 use serde::de::IgnoredAny;
 
 use super::escapes::Escapes;
 
-/// Bounds the work, and the indentation that deep nesting calls for.
+/// Limits both input and output, since indentation grows quadratically with nesting.
 const MAX_BYTES: usize = 2 << 20;
 
 #[derive(Clone, Copy)]
@@ -39,7 +39,7 @@ impl Layout {
         }
     }
 
-    /// `None` if the text is not JSON, or is too long before or after.
+    /// Returns `None` if the text is not JSON, or if the input or output exceeds [`MAX_BYTES`].
     pub(super) fn apply(self, json: &str) -> Option<String> {
         if json.len() > MAX_BYTES || serde_json::from_str::<IgnoredAny>(json).is_err() {
             return None;

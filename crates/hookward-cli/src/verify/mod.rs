@@ -19,7 +19,7 @@ use crate::{
     input,
     output::{self, BAD, GOOD, escape},
     provider::ProviderOption,
-    secret::{SecretOption, objection, warn},
+    secret::{SecretOption, rejection, warn},
     url,
 };
 
@@ -37,7 +37,7 @@ pub(crate) struct Verify {
     /// When the request arrived [default: now]
     #[arg(long, value_name = "UNIX_SECONDS", value_parser = input::unix_seconds)]
     at: Option<SystemTime>,
-    /// The URL that the provider called, with its query, if it signs that
+    /// The URL that the provider called, with its query, for providers that sign it
     #[arg(long, value_parser = url::parse)]
     url: Option<Uri>,
 }
@@ -53,9 +53,9 @@ impl Verify {
             body: input::body(&self.file)?,
             now: self.at.unwrap_or_else(SystemTime::now),
         };
-        let verdict = capture.judge(&secret.text)?;
-        let rules = capture.provider.rules(capture.url.as_deref())?;
-        objection(&rules, &capture.secret).iter().for_each(warn);
+        let verdict = capture.diagnose(&secret.text)?;
+        let rules = capture.provider.build(capture.url.as_deref())?;
+        rejection(&rules, &capture.secret).iter().for_each(warn);
         let is_valid = matches!(verdict, Verdict::Valid(_));
         output::print(&match (json, is_valid) {
             (true, _) => output::to_json(&verdict.to_json()),
@@ -71,7 +71,8 @@ pub(crate) enum Verdict {
     Invalid { error: String, causes: Vec<Cause>, hint: Option<String> },
 }
 
-/// A mistake that is proved: the signature matches with it undone, or the secret cannot be right.
+/// A confirmed cause: either the signature matches once it is undone, or the secret is invalid for
+/// the provider.
 #[derive(Clone, Serialize)]
 pub(crate) struct Cause {
     code: &'static str,

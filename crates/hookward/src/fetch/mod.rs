@@ -12,9 +12,10 @@
 //!   another gets 503.
 //! - Requests that name the same URL share one fetch, and it is not repeated for 10 s.
 //!
-//! A URL that has verified a request skips the queue, and no other evicts it from the cache of 64.
-//! So forgeries cannot displace a key that is in use. They can delay a *new* PayPal or SNS key,
-//! after a restart or a rotation, if they keep naming new URLs faster than the queue drains.
+//! A URL that has verified a request skips the queue, and is the last to be evicted from the cache
+//! of 64. So forgeries do not displace a key that is in use. They can still keep out a *new* PayPal
+//! or SNS key, after a restart or a rotation, for as long as they name new URLs faster than the
+//! queue drains. The vendor may also throttle an address that makes so many requests.
 //!
 //! ```
 //! use hookward::{BoxError, Provider, Receiver, fetch::KeyFetcher};

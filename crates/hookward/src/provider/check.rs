@@ -1,4 +1,4 @@
-//! Refuses a provider that cannot work, or cannot be safe.
+//! Validates a provider at start-up, and rejects settings that are inconsistent or unsafe.
 
 use super::{Field, Provider, SecretFormat, TimeFormat};
 use crate::{
@@ -56,15 +56,15 @@ impl Provider {
         if let Some(field) =
             fields.find(is_malformed).or(times.chain([&signature]).find(is_malformed))
         {
-            Err(format!("no request can have {field}"))
+            Err(format!("{field} is not a valid name or path"))
         } else if self.name.trim().is_empty() || self.name.contains(char::is_control) {
             Err("it needs a name, on one line".into())
         } else if self.success_status.is_some_and(|status| !(200..300).contains(&status)) {
             Err("the success status must be from 200 to 299".into())
         } else if self.final_statuses.iter().any(|status| !(300..500).contains(status)) {
             Err("a status that the sender gives up on must be from 300 to 499".into())
-        } else if self.secret_format.as_ref().is_some_and(SecretFormat::fits_nothing) {
-            Err("a secret's least length is above its greatest".into())
+        } else if self.secret_format.as_ref().is_some_and(SecretFormat::has_empty_length_range) {
+            Err("the secret format's minimum length is above its maximum".into())
         } else if self.id.is_empty() && !self.id_scope.is_empty() {
             Err("the id has a scope, but there is no id".into())
         } else {
@@ -76,14 +76,14 @@ impl Provider {
         let time_in_header = self.timestamp.as_ref().and_then(Field::header_name).is_some();
         let time_is_signed =
             self.timestamp.as_ref().is_none_or(|field| self.signs(coverage, field));
-        let has_clock = self.timestamp.is_some() && self.time_format != TimeFormat::Unchecked;
+        let checks_time = self.timestamp.is_some() && self.time_format != TimeFormat::Unchecked;
         if coverage.id_header && self.id.first().and_then(Field::header_name).is_none() {
-            Err("{id} is signed, but no header is named for it")
+            Err("{id} is signed, but the provider's id is not set to a header")
         } else if coverage.timestamp_header && !time_in_header {
-            Err("{timestamp} is signed, but no header is named for it")
+            Err("{timestamp} is signed, but the provider's timestamp is not set to a header")
         } else if !time_is_signed {
-            Err("the timestamp is not signed, so it would stop no replay")
-        } else if self.tolerance.is_some() && !has_clock {
+            Err("the timestamp is not signed, so checking it would not prevent replays")
+        } else if self.tolerance.is_some() && !checks_time {
             Err("a tolerance is set, but there is no timestamp to check it against")
         } else if self.signature.body_path().is_some()
             && !matches!(coverage.protects, Protection::Fields(_))
@@ -103,20 +103,19 @@ impl Provider {
         } else if !self.id.is_empty() && self.id.iter().all(|field| field.body_path().is_none()) {
             Err("the events of a batch would share an id header, and all but one would be lost")
         } else if signs_fields && (self.signature.body_path().is_none() || time_in_body) {
-            Err(
-                "a batch with signed fields needs a signature in each event, and no time in the body",
-            )
+            Err("a batch with signed fields needs a signature in each event, and no body timestamp")
         } else {
             Ok(())
         }
     }
 
-    /// No header may reach logs or the inbox that lets its reader pass as the sender.
+    /// Headers that are read or kept end up in logs and the inbox, so none may hold a credential.
     fn check_credentials(&self) -> Result<(), String> {
         let families = self.header_families();
         let is_signature =
             |name: &str| families.iter().any(|names| names.signature.is_header(name));
-        // An entry beside a signature, such as Stripe's `t=`, gives nothing away. Part of a token does.
+        // Another entry of a signature header, such as Stripe's `t=`, is harmless. In a token
+        // header, any part is part of the secret.
         let is_token = self.scheme.coverage().protects == Protection::SenderOnly;
         let found = families.iter().find_map(|names| {
             let fields = [&names.id, &names.id_scope, &names.event_type].into_iter().flatten();
@@ -133,7 +132,7 @@ impl Provider {
         }
     }
 
-    /// Whether a valid signature vouches for `field`.
+    /// Whether the signature covers `field`.
     pub(super) fn signs(&self, coverage: &Coverage, field: &Field) -> bool {
         match (field.body_path(), &coverage.protects) {
             (Some(_), Protection::Body) => true,

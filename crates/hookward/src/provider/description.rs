@@ -3,35 +3,37 @@ use serde::Serialize;
 use super::{Field, Provider, TimeFormat};
 use crate::scheme::{Coverage, Signer};
 
-/// What a [`Provider`] says of its sender. Times are in seconds.
+/// A read-only view of a [`Provider`]'s settings, from [`Provider::describe`].
 ///
 /// ```
 /// use hookward::{Provider, scheme::Protection};
 ///
 /// let github = Provider::github().describe();
 /// assert_eq!((github.coverage.protects, github.signs_id), (Protection::Body, false));
+/// assert_eq!(github.retry_window_secs, 0);
 /// ```
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct Description {
     /// The provider's name.
     pub name: String,
-    /// Where the signature or token is. Of numbered headers, the first.
+    /// Where the signature or token is. For numbered headers, this is the first.
     pub signature: Field,
     /// What joins signatures, if the sender lists several during a rotation.
     pub signature_separator: Option<String>,
-    /// What a valid signature vouches for.
+    /// Which parts of a request the signature covers.
     #[serde(flatten)]
     pub coverage: Coverage,
     /// Whether a receiver with no secret fetches the vendor's keys.
     pub fetches_keys: bool,
-    /// The fields that make the id. With none, repeats are not dropped.
+    /// The fields that make up the id. If there are none, deliveries are not deduplicated.
     pub id: Vec<Field>,
-    /// Whether all of the id is signed, so that a replay cannot pass as new.
+    /// Whether the whole id is signed, so that a replayed request cannot be given a new one.
     pub signs_id: bool,
     /// Where the event type is looked for.
     pub event_type: Vec<Field>,
-    /// Whether a function works out the event type first.
+    /// Whether the event type is [computed](Provider::event_type_with) before those fields are
+    /// tried.
     pub computes_event_type: bool,
     /// Where the event's own time is.
     pub event_time: Option<Field>,
@@ -41,7 +43,7 @@ pub struct Description {
     pub batch: Option<String>,
     /// Where the time of sending is.
     pub timestamp: Option<Field>,
-    /// How old that time may be, if it is checked.
+    /// How old that timestamp may be, if it is checked.
     pub max_age_secs: Option<u64>,
     /// The largest body, in bytes.
     pub body_limit: usize,
@@ -49,9 +51,9 @@ pub struct Description {
     pub deadline_secs: u64,
     /// How long the sender retries.
     pub retry_window_secs: u64,
-    /// The status that a success is sent as, if the sender needs a certain one.
+    /// The 2xx status that the sender requires, if it accepts only one.
     pub success_status: Option<u16>,
-    /// The failures that the sender does not retry.
+    /// The statuses after which the sender does not retry.
     pub gives_up_on: Vec<u16>,
     /// Whether it has a handshake that is answered after verification.
     pub signed_handshake: bool,
@@ -62,7 +64,7 @@ pub struct Description {
 }
 
 impl Provider {
-    /// Its settings, to read or to serialize.
+    /// Returns the provider's settings, to inspect or to serialize.
     pub fn describe(&self) -> Description {
         let coverage = self.scheme.coverage();
         let id = [&self.id[..], &self.id_scope].concat();

@@ -1,4 +1,4 @@
-//! A provider from a file, in any format that serde reads. Each key is named for a builder method.
+//! Deserializes a provider, from any format that serde reads. Keys are named after builder methods.
 
 use std::{
     num::{NonZeroU32, NonZeroUsize},
@@ -13,12 +13,12 @@ use crate::scheme::{Encoding, Hmac, KeyFormat, Scheme, SignaturePlace, Template,
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct File {
+struct ProviderFile {
     name: String,
     signature: Signature,
     scheme: CheckedScheme,
-    secret_format: Option<Form>,
-    timestamp: Option<Time>,
+    secret_format: Option<SecretFormatTable>,
+    timestamp: Option<TimeTable>,
     tolerance: Option<u32>,
     #[serde(default)]
     retries_reuse_timestamp: bool,
@@ -27,7 +27,7 @@ struct File {
     #[serde(default)]
     optional_id: bool,
     event_type: Option<Fields>,
-    event_time: Option<Time>,
+    event_time: Option<TimeTable>,
     data_path: Option<String>,
     batch: Option<String>,
     #[serde(default)]
@@ -43,20 +43,20 @@ struct File {
     success_status: Option<u16>,
     #[serde(default)]
     empty_reply: bool,
-    handshake: Option<Echo>,
+    handshake: Option<EchoHandshake>,
     unsigned_get_handshake: Option<String>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Time {
+struct TimeTable {
     field: Field,
     format: TimeFormat,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Form {
+struct SecretFormatTable {
     #[serde(default)]
     prefix: String,
     alphabet: Alphabet,
@@ -64,10 +64,10 @@ struct Form {
     max_length: Option<u16>,
 }
 
-/// An event of this type is answered with the text at the path `echo`.
+/// A handshake: an event of type `event_type` is answered with the text at the body path `echo`.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Echo {
+struct EchoHandshake {
     event_type: String,
     echo: String,
 }
@@ -132,7 +132,7 @@ enum Algorithm {
     Basic,
 }
 
-/// Checked as it is read, so that an error has its line.
+/// A template, validated during deserialization so that an error carries its line number.
 #[derive(Deserialize)]
 #[serde(try_from = "String")]
 struct Content(String);
@@ -156,7 +156,8 @@ impl TryFrom<SchemeTable> for CheckedScheme {
         let SchemeTable { algorithm, content, prefix, separator, encoding, key_format, public_url } =
             table;
         let content = content.as_ref().map(|Content(text)| &**text);
-        let signed = content.ok_or("say what is signed, as in content = \"{body}\"");
+        let signed =
+            content.ok_or("content is missing; say what is signed, as in content = \"{body}\"");
         let hmac = |scheme: Hmac| -> Arc<dyn Scheme> {
             let scheme = (scheme.prefix(prefix.as_deref().unwrap_or_default()))
                 .encoding(encoding.unwrap_or(Encoding::Hex))
@@ -185,7 +186,9 @@ impl TryFrom<SchemeTable> for CheckedScheme {
                 let scheme = separator.iter().fold(scheme, |scheme, text| scheme.separator(text));
                 Arc::new(public_url.iter().fold(scheme, |scheme, url| scheme.public_url(url)))
             }
-            _ if has_settings => return Err("a token signs nothing, so give only algorithm".into()),
+            _ if has_settings => {
+                return Err("a token scheme signs nothing, so it takes no key but algorithm".into());
+            }
             Algorithm::Token => Arc::new(Token::plain()),
             Algorithm::Bearer => Arc::new(Token::bearer()),
             Algorithm::Basic => Arc::new(Token::basic()),
@@ -194,22 +197,22 @@ impl TryFrom<SchemeTable> for CheckedScheme {
     }
 }
 
-/// The manual's page on your own provider lists the keys. A provider that cannot work is an error.
+/// The manual's page "Your own provider" lists the keys. An invalid provider fails to deserialize.
 impl<'de> Deserialize<'de> for Provider {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let provider = File::deserialize(deserializer)?.into_provider();
+        let provider = ProviderFile::deserialize(deserializer)?.into_provider();
         provider.check().map_err(D::Error::custom)?;
         Ok(provider)
     }
 }
 
-impl File {
+impl ProviderFile {
     fn into_provider(self) -> Provider {
         let seconds = |count: u32| Duration::from_secs(count.into());
-        let usual = Provider::with_place(&self.name, self.signature.0, self.scheme.0);
+        let defaults = Provider::with_place(&self.name, self.signature.0, self.scheme.0);
         let mut provider = Provider {
             secret_format: self.secret_format.map(
-                |Form { prefix, alphabet, min_length, max_length }| {
+                |SecretFormatTable { prefix, alphabet, min_length, max_length }| {
                     let length = min_length.into()..=max_length.map_or(usize::MAX, usize::from);
                     SecretFormat::new(alphabet, length).prefix(&prefix)
                 },
@@ -222,22 +225,22 @@ impl File {
             event_type: list(self.event_type),
             data_path: self.data_path.unwrap_or_default(),
             batch: self.batch,
-            body_limit: self.body_limit.map_or(usual.body_limit, NonZeroUsize::get),
-            retry_window: self.retry_window.map_or(usual.retry_window, seconds),
-            deadline: self.reply_deadline.map_or(usual.deadline, |count| seconds(count.get())),
+            body_limit: self.body_limit.map_or(defaults.body_limit, NonZeroUsize::get),
+            retry_window: self.retry_window.map_or(defaults.retry_window, seconds),
+            deadline: self.reply_deadline.map_or(defaults.deadline, |count| seconds(count.get())),
             success_status: self.success_status,
             empty_reply: self.empty_reply,
-            ..usual
+            ..defaults
         }
         .keep_headers(self.keep_headers.iter().map(String::as_str))
         .gives_up_on(self.gives_up_on);
         if self.drops_on_4xx {
             provider = provider.drops_on_4xx();
         }
-        if let Some(Time { field, format }) = self.timestamp {
+        if let Some(TimeTable { field, format }) = self.timestamp {
             provider = provider.timestamp(field, format);
         }
-        if let Some(Time { field, format }) = self.event_time {
+        if let Some(TimeTable { field, format }) = self.event_time {
             provider = provider.event_time(field, format);
         }
         if let Some((prefix, alias)) = self.header_alias {
@@ -246,7 +249,7 @@ impl File {
         if let Some(parameter) = self.unsigned_get_handshake {
             provider = provider.unsigned_get_handshake(move |request| request.query(&parameter));
         }
-        if let Some(Echo { event_type, echo }) = self.handshake {
+        if let Some(EchoHandshake { event_type, echo }) = self.handshake {
             provider = provider.handshake(move |delivery| {
                 delivery.event_type().filter(|name| *name == event_type)?;
                 delivery.document().text_at(&echo).map(Handshake::text)

@@ -1,11 +1,24 @@
-//! A sender's checks of an endpoint. They reach neither a handler nor a store.
+//! Handshakes: requests with which a sender validates an endpoint, such as a challenge or a ping.
 
 use std::{fmt, sync::Arc};
 
 use super::Provider;
 use crate::{Delivery, Head, event::Document, scheme::SignatureKey};
 
-/// The answer to a provider's check of your endpoint.
+/// The reply to a handshake: a request with which a sender validates your endpoint.
+///
+/// ```
+/// use hookward::provider::{Handshake, Provider};
+///
+/// let provider = Provider::standard().handshake(|delivery| {
+///     let challenge: String = delivery.field("challenge").ok()??;
+///     (delivery.event_type()? == "endpoint.check").then(|| Handshake::text(challenge))
+/// });
+/// assert!(provider.describe().signed_handshake);
+///
+/// let pong = Handshake::json(r#"{"type":1}"#);
+/// assert_eq!((pong.status, pong.content_type), (200, "application/json"));
+/// ```
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Handshake {
     /// The HTTP status.
@@ -28,7 +41,8 @@ impl Handshake {
     }
 }
 
-/// A request that did not verify, and may be a sender's unsigned check. Anyone can send one.
+/// A request that failed verification, but may be an unsigned handshake. Anyone can send one, so
+/// trust nothing in it.
 pub struct UnverifiedRequest<'a> {
     head: &'a Head<'a>,
     body: &'a [u8],
@@ -42,7 +56,8 @@ impl UnverifiedRequest<'_> {
 
     /// A string or number in a JSON body, by its dotted path, or a form's field.
     pub fn field(&self, path: &str) -> Option<String> {
-        // Senders are careless with the content type of their checks.
+        // Handshakes often have the wrong content type, so any body that is not JSON is read as a
+        // form.
         Document::new(Some("application/x-www-form-urlencoded"), self.body).text_at(path)
     }
 
@@ -58,22 +73,22 @@ impl fmt::Debug for UnverifiedRequest<'_> {
     }
 }
 
-type Signed = Arc<dyn Fn(&Delivery, &dyn SignatureKey) -> Option<Handshake> + Send + Sync>;
-type Unsigned = Arc<dyn Fn(&UnverifiedRequest<'_>) -> Option<String> + Send + Sync>;
+type SignedAnswer = Arc<dyn Fn(&Delivery, &dyn SignatureKey) -> Option<Handshake> + Send + Sync>;
+type UnsignedAnswer = Arc<dyn Fn(&UnverifiedRequest<'_>) -> Option<String> + Send + Sync>;
 
 #[derive(Clone, Default)]
 pub(crate) struct Handshakes {
-    pub(crate) signed: Option<Signed>,
-    pub(crate) get: Option<Unsigned>,
-    pub(crate) post: Option<Unsigned>,
+    pub(crate) signed: Option<SignedAnswer>,
+    pub(crate) get: Option<UnsignedAnswer>,
+    pub(crate) post: Option<UnsignedAnswer>,
 }
 
 #[cfg_attr(not(feature = "receiver"), expect(dead_code))]
 impl Handshakes {
-    /// The largest body of an unsigned check.
+    /// The largest body of an unsigned handshake.
     pub(crate) const UNSIGNED_BODY_LIMIT: usize = 4 << 10;
 
-    pub(crate) fn unsigned_for(&self, head: &Head<'_>) -> Option<&Unsigned> {
+    pub(crate) fn unsigned_for(&self, head: &Head<'_>) -> Option<&UnsignedAnswer> {
         match head.method() {
             "GET" => self.get.as_ref(),
             "POST" => self.post.as_ref(),
@@ -87,9 +102,11 @@ impl Handshakes {
     }
 }
 
-/// A sender's checks of an endpoint. They reach neither a handler nor a store.
+/// Handshakes: requests with which a sender validates an endpoint. The receiver answers them
+/// itself, and they reach no handler and no store.
 impl Provider {
-    /// Answers a check that the sender signs, once it has verified. `None` is an ordinary delivery.
+    /// Answers a signed handshake. `answer` is called for each verified request, and returns `None`
+    /// for an ordinary delivery.
     pub fn handshake(
         self,
         answer: impl Fn(&Delivery) -> Option<Handshake> + Send + Sync + 'static,
@@ -97,8 +114,9 @@ impl Provider {
         self.keyed_handshake(move |delivery, _| answer(delivery))
     }
 
-    /// Like [`handshake`](Self::handshake), for an answer that must prove that we have the secret.
-    /// It is given the key that matched, which with a secret lookup is the tenant's.
+    /// Like [`handshake`](Self::handshake), for a reply that must prove possession of the secret.
+    /// `answer` also gets the key that verified the request. With a secret lookup, that is the
+    /// tenant's key.
     pub fn keyed_handshake(
         mut self,
         answer: impl Fn(&Delivery, &dyn SignatureKey) -> Option<Handshake> + Send + Sync + 'static,
@@ -107,8 +125,9 @@ impl Provider {
         self
     }
 
-    /// Answers a `POST` of at most 4 KiB that the sender does not sign. It is asked only about a
-    /// request that does not verify, has no access to a key, and can reply only with plain text.
+    /// Answers an unsigned handshake that is a `POST` of at most 4 KiB. `answer` is called only for
+    /// a request that fails verification. It returns the plain-text reply, or `None` to refuse the
+    /// request, and has no access to a key.
     pub fn unsigned_post_handshake(
         mut self,
         answer: impl Fn(&UnverifiedRequest<'_>) -> Option<String> + Send + Sync + 'static,
@@ -117,8 +136,8 @@ impl Provider {
         self
     }
 
-    /// Like [`unsigned_post_handshake`](Self::unsigned_post_handshake), for a `GET`. In axum, mount the route
-    /// with `any` or `any_service`, because `post` would answer 405 first.
+    /// Like [`unsigned_post_handshake`](Self::unsigned_post_handshake), for a `GET`. In axum, mount
+    /// the route with `any` or `any_service`, because `post` would answer 405 first.
     pub fn unsigned_get_handshake(
         mut self,
         answer: impl Fn(&UnverifiedRequest<'_>) -> Option<String> + Send + Sync + 'static,

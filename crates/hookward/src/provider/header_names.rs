@@ -10,11 +10,12 @@ pub(crate) struct HeaderNames {
     pub(crate) id: Vec<Field>,
     pub(crate) id_scope: Vec<Field>,
     pub(crate) event_type: Vec<Field>,
-    /// The name to keep each header under, and the name it is sent as.
+    /// For each kept header: the name that it is stored under, and its name in the request.
     pub(crate) kept: Vec<(String, String)>,
 }
 
 impl Provider {
+    /// The provider's fields under its own header names, then under the alias if it has one.
     pub(crate) fn header_families(&self) -> Vec<HeaderNames> {
         let family = |(prefix, alias): (&str, &str)| {
             let rename = |name: &str| {

@@ -3,7 +3,19 @@
 use super::Provider;
 use crate::{ConfigError, Secret};
 
-/// The arguments of those built-in providers that take some, for [`Provider::from_name`].
+/// Arguments for [`Provider::from_name`]. Each provider reads only those that its constructor
+/// takes.
+///
+/// ```
+/// use hookward::provider::{Provider, Settings};
+///
+/// let mut settings = Settings::default();
+/// assert!(Provider::from_name("square", &settings).is_err());
+///
+/// settings.public_url = Some("https://example.com/square".into());
+/// assert!(Provider::from_name("square", &settings)?.describe().coverage.url);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Settings {
@@ -22,7 +34,7 @@ pub struct Settings {
 }
 
 impl Settings {
-    /// Values that belong to nobody, to list or test the providers with.
+    /// Placeholder values with which every built-in provider can be built, for listings and tests.
     pub fn example() -> Self {
         Self {
             public_url: Some("https://example.com/hook".into()),
@@ -110,12 +122,12 @@ const BUILT_IN: &[(&str, Constructor)] = &[
 ];
 
 impl Provider {
-    /// The names of the built-in providers that the enabled features allow.
+    /// The names of the built-in providers that are compiled in with the enabled features.
     pub fn built_in_names() -> impl Iterator<Item = &'static str> {
         BUILT_IN.iter().map(|(name, _)| *name)
     }
 
-    /// The built-in provider of this name. Letter case is ignored, and `_` stands for `-`.
+    /// Looks up a built-in provider by name. Letter case is ignored, and `_` is read as `-`.
     ///
     /// ```
     /// use hookward::provider::{Provider, Settings};
@@ -130,7 +142,7 @@ impl Provider {
         let (name, construct) =
             BUILT_IN.iter().find(|(name, _)| *name == wanted).ok_or_else(|| {
                 ConfigError::Setting(format!(
-                    "no provider is named {name:?}, or its feature is off"
+                    "no provider is named {name:?}, or its Cargo feature is off"
                 ))
             })?;
         let provider = construct(settings)

@@ -1,18 +1,18 @@
-//! The built-in providers' secrets. A provider has none here if the user chooses its secret, or
-//! if its form is unpublished.
+//! The formats of the built-in providers' secrets. A provider has none if the user chooses its
+//! secret, or if the format is unpublished.
 
-use crate::secret::{Alphabet, Prefix, SecretFormat};
+use crate::secret::{Alphabet, PrefixRule, SecretFormat};
 
-/// The scheme decodes it, and checks the key's length.
+/// Any length passes here, because the scheme checks the decoded key's length.
 pub(super) fn standard() -> SecretFormat {
     SecretFormat::new(Alphabet::Base64, 0..=usize::MAX)
-        .labelled(Prefix::Optional, "whsec_")
+        .with_prefix(PrefixRule::Optional, "whsec_")
         .described("base64")
 }
 
 /// OpenAI's SDK and Polar also take a secret of any other text.
 pub(super) fn standard_or_text() -> SecretFormat {
-    standard().labelled(Prefix::IfIssued, "whsec_")
+    standard().with_prefix(PrefixRule::IfGenerated, "whsec_")
 }
 
 pub(super) fn stripe() -> SecretFormat {
@@ -23,7 +23,7 @@ pub(super) fn stripe() -> SecretFormat {
 
 pub(super) fn shopify() -> SecretFormat {
     SecretFormat::new(Alphabet::Hex, 32..=usize::MAX)
-        .labelled(Prefix::Optional, "shpss_")
+        .with_prefix(PrefixRule::Optional, "shpss_")
         .described("32 or more hex digits, with or without `shpss_`")
 }
 
@@ -40,7 +40,7 @@ pub(super) fn paddle() -> SecretFormat {
 
 pub(super) fn linear() -> SecretFormat {
     SecretFormat::new(Alphabet::Base64, 16..=usize::MAX)
-        .labelled(Prefix::IfIssued, "lin_wh_")
+        .with_prefix(PrefixRule::IfGenerated, "lin_wh_")
         .described("`lin_wh_` and then 16 or more letters and digits")
 }
 
@@ -49,12 +49,12 @@ pub(super) fn twilio() -> SecretFormat {
     SecretFormat::new(Alphabet::Hex, 32..=32).described("an auth token, which has 32 hex digits")
 }
 
-/// The scheme decodes it, and checks the key.
+/// Any length passes here, because the scheme checks the decoded key.
 pub(super) fn hex() -> SecretFormat {
     SecretFormat::new(Alphabet::Hex, 0..=usize::MAX).described("hexadecimal")
 }
 
-/// The bot's own token has a colon, and so is refused.
+/// This refuses the bot's API token, a likely mix-up, because that contains a colon.
 pub(super) fn telegram() -> SecretFormat {
     SecretFormat::new(Alphabet::Base64, 1..=256)
         .described("a secret_token, which has up to 256 letters, digits, `_` or `-`")

@@ -2,7 +2,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-/// How much of the body is proved to be the sender's.
+/// How much of the body the signature covers.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
@@ -11,7 +11,7 @@ pub enum Protection {
     Body,
     /// Only the JSON fields at these dotted paths. Whoever captures a request can alter the rest.
     Fields(Vec<String>),
-    /// Only a checksum. Whoever captures a request can make another body that fits it.
+    /// Only a checksum. Whoever captures a request can craft another body with the same checksum.
     Checksum,
     /// None of it. Whoever captures a request can send any body.
     SenderOnly,
@@ -28,13 +28,22 @@ impl fmt::Display for Protection {
     }
 }
 
-/// What a valid signature vouches for.
+/// Which parts of a request a signature covers.
+///
+/// ```
+/// use hookward::scheme::{Coverage, Hmac, Protection, Scheme};
+///
+/// let mut expected = Coverage::new(Protection::Fields(vec!["order.id".into()]));
+/// expected.headers.push("acme-topic".into());
+/// assert_eq!(Hmac::sha256("{header:Acme-Topic}:{field:order.id}").coverage(), expected);
+/// ```
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Coverage {
     /// How much of the body.
     pub protects: Protection,
-    /// The provider's id header. A request without it is then refused unread.
+    /// The provider's id header. If it is covered, a request without it is refused before the body
+    /// is read.
     pub id_header: bool,
     /// The provider's timestamp header.
     pub timestamp_header: bool,
@@ -47,7 +56,7 @@ pub struct Coverage {
 }
 
 impl Coverage {
-    /// This much of the body, and nothing else.
+    /// A signature that covers this much of the body, and nothing else.
     pub fn new(protects: Protection) -> Self {
         Self {
             protects,

@@ -15,10 +15,24 @@ use super::{
 };
 use crate::{SecretError, VerifyError};
 
-/// ECDSA on P-256 with SHA-256. By default the signature is bare base64 of DER.
+/// ECDSA on P-256 with SHA-256. By default the signature is DER in base64, with no prefix.
 ///
 /// The secret is the public key, as base64 of its `SubjectPublicKeyInfo`. A signer takes base64 of
 /// PKCS #8. The signed content is a template, as for [`Hmac`](super::Hmac).
+///
+/// ```
+/// use hookward::{Provider, Verifier, scheme::EcdsaP256, testing::Sender};
+///
+/// let acme = Provider::new("acme", "acme-signature", EcdsaP256::new("{body}"));
+/// let sender = Sender::random(acme.clone());
+/// let public_key = sender.secret();
+/// let verifier = Verifier::new(acme, [public_key])?;
+///
+/// let signed = sender.request("{}").sign();
+/// assert!(verifier.verify(&signed.headers, "{}").is_ok());
+/// assert!(verifier.verify(&signed.headers, "[]").is_err());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct EcdsaP256 {
@@ -29,11 +43,12 @@ pub struct EcdsaP256 {
 impl EcdsaP256 {
     /// Signatures over `content`.
     pub fn new(content: &str) -> Self {
-        // Each entry costs a pass over the body.
+        // Only 4 signatures are allowed, because checking each one hashes the body again.
         Self { content: Template::new(content), syntax: Syntax::new("", Encoding::Base64, 4) }
     }
 
-    /// What stands before each signature. Other entries are skipped.
+    /// The text before each signature, such as `sha256=`. Entries of the header without it are
+    /// skipped.
     pub fn prefix(mut self, prefix: &str) -> Self {
         self.syntax.prefix = prefix.to_owned().into();
         self
@@ -47,13 +62,13 @@ impl EcdsaP256 {
         self
     }
 
-    /// How the signature is written.
+    /// How the signature is encoded.
     pub fn encoding(mut self, encoding: Encoding) -> Self {
         self.syntax.encoding = encoding;
         self
     }
 
-    /// What `{url}` stands for. See [`Hmac::public_url`](super::Hmac::public_url).
+    /// The value of `{url}`. See [`Hmac::public_url`](super::Hmac::public_url).
     pub fn public_url(mut self, url: &str) -> Self {
         self.content.set_url(url);
         self

@@ -8,20 +8,20 @@ use super::{
 };
 use crate::{SecretError, VerifyError};
 
-/// Unlike an HMAC, each entry costs a pass over the body.
+/// The limit is low because checking each signature hashes the body again, unlike with an HMAC.
 const MAX_ENTRIES: usize = 4;
 
-/// Ed25519 over the timestamp and body. The private key is the hex of seed and public key,
-/// because a bare seed looks just like a public key.
+/// Ed25519 over the timestamp and body. A private key is given as the hex of the seed followed by
+/// the public key, because a seed alone could not be told from a public key: both have 32 bytes.
 pub(crate) struct Discord;
 
 impl Scheme for Discord {
     fn key(&self, secret: Material<'_>) -> Result<Box<dyn SignatureKey>, SecretError> {
-        Layout::discord().key(&from_hex(secret)?)
+        Ed25519::discord().key(&from_hex(secret)?)
     }
 
     fn coverage(&self) -> Coverage {
-        Layout::discord().content.coverage()
+        Ed25519::discord().content.coverage()
     }
 
     fn signer(&self) -> Option<&dyn Signer> {
@@ -35,7 +35,7 @@ impl Signer for Discord {
         if key.len() == 32 {
             return Err(SecretError::PublicKey);
         }
-        Layout::discord().sign(&key, message)
+        Ed25519::discord().sign(&key, message)
     }
 
     fn generate(&self, random: &[u8; 32]) -> Result<(String, String), SecretError> {
@@ -52,12 +52,12 @@ fn from_hex(secret: Material<'_>) -> Result<KeyBytes, SecretError> {
 }
 
 /// What an Ed25519 sender signs, and how it writes the result.
-pub(super) struct Layout {
+pub(super) struct Ed25519 {
     content: Template,
     syntax: Syntax,
 }
 
-impl Layout {
+impl Ed25519 {
     fn discord() -> Self {
         Self::new("{timestamp}{body}", "", Encoding::Hex)
     }
@@ -69,7 +69,7 @@ impl Layout {
     pub(super) fn key(self, public: &[u8]) -> Result<Box<dyn SignatureKey>, SecretError> {
         match VerifyingKey::try_from(public) {
             // Anyone can forge signatures for a weak key, such as a placeholder of zeros.
-            Ok(key) if !key.is_weak() => Ok(Box::new(PublicKey { key, layout: self })),
+            Ok(key) if !key.is_weak() => Ok(Box::new(PublicKey { key, scheme: self })),
             _ if public.len() == 64 => Err(SecretError::PrivateKey),
             _ => Err(SecretError::Encoding("an Ed25519 public key")),
         }
@@ -92,15 +92,15 @@ impl Layout {
 
 struct PublicKey {
     key: VerifyingKey,
-    layout: Layout,
+    scheme: Ed25519,
 }
 
 impl SignatureKey for PublicKey {
     fn verify(&self, message: &Message<'_>) -> Result<(), VerifyError> {
-        self.layout.content.check_boundaries(message)?;
+        self.scheme.content.check_boundaries(message)?;
         let mut content = None;
-        self.layout.syntax.any(message, Signature::BYTE_SIZE..=Signature::BYTE_SIZE, |signature| {
-            let content = content.get_or_insert_with(|| self.layout.content.joined(message));
+        self.scheme.syntax.any(message, Signature::BYTE_SIZE..=Signature::BYTE_SIZE, |signature| {
+            let content = content.get_or_insert_with(|| self.scheme.content.joined(message));
             Signature::from_slice(signature)
                 .and_then(|signature| self.key.verify_strict(content, &signature))
                 .is_ok()

@@ -5,7 +5,7 @@ use base64::{Engine, engine::general_purpose::STANDARD_PAD_INDIFFERENT as BASE64
 use super::Message;
 use crate::VerifyError;
 
-/// How a signature is written in its header.
+/// How a signature is encoded as text.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
@@ -48,12 +48,13 @@ impl Syntax {
         format!("{}{encoded}", self.prefix)
     }
 
-    /// Offers each well-formed signature whose bytes number `lengths` to `is_right`, until one is.
+    /// Decodes each signature in `message` and passes it to `is_valid`, until one is accepted. An
+    /// entry is skipped if it does not decode to a length in `lengths`.
     pub(super) fn any(
         &self,
         message: &Message<'_>,
         lengths: RangeInclusive<usize>,
-        mut is_right: impl FnMut(&[u8]) -> bool,
+        mut is_valid: impl FnMut(&[u8]) -> bool,
     ) -> Result<(), VerifyError> {
         let mut refusal = VerifyError::MalformedSignature;
         for (index, entry) in message.signatures(&self.prefix).enumerate() {
@@ -65,7 +66,7 @@ impl Syntax {
                 Encoding::Base64 => BASE64.decode(entry).ok(),
             };
             if let Some(signature) = decoded.filter(|bytes| lengths.contains(&bytes.len())) {
-                if is_right(&signature) {
+                if is_valid(&signature) {
                     return Ok(());
                 }
                 refusal = VerifyError::Mismatch;

@@ -3,7 +3,7 @@ use std::borrow::Cow;
 use super::{Coverage, Hmac, Material, Message, Scheme, SignatureKey, Signer};
 use crate::{SecretError, VerifyError, event::Document};
 
-/// An HMAC of the JSON, also where the body is a form that holds it in its one field, `payload`.
+/// An HMAC of the JSON. If the body is a form, Gitea signs only the JSON in its `payload` field.
 pub(crate) struct Gitea(Hmac);
 
 impl Gitea {
@@ -40,7 +40,8 @@ impl SignatureKey for Key {
     }
 }
 
-/// The form is unwrapped exactly as it is for a handler, so what is verified is what is read.
+/// Extracts the JSON with the code that a handler's event goes through, so that the handler reads
+/// exactly the bytes that were verified.
 fn signed<'a>(message: &Message<'a>) -> Cow<'a, [u8]> {
     match Document::new(message.head.header("content-type"), message.body) {
         Document::Json(Cow::Owned(payload)) => payload.into(),

@@ -8,16 +8,29 @@ use crate::{SecretError, VerifyError};
 
 /// An HMAC scheme. By default the key is the secret's text and the signature is bare hex.
 ///
-/// The signed content is a template. `{body}`, `{id}`, `{timestamp}`, `{method}`, `{url}` and
-/// `{header:name}` stand for those parts of the request, and all else is literal, as in
-/// `"v0:{timestamp}:{body}"`. A sender that signs only some of a JSON body has `{field:path}` for
-/// each in place of `{body}`; an absent field is empty.
+/// The signed content is a template, such as `"v0:{timestamp}:{body}"`. `{body}`, `{id}`,
+/// `{timestamp}`, `{method}`, `{url}` and `{header:name}` are replaced by those parts of the
+/// request, and other text is literal. If the sender signs only some fields of a JSON body, write
+/// `{field:path}` for each instead of `{body}`. An absent field is signed as empty text.
 ///
 /// The header may list up to 128 signatures, separated by spaces, commas or semicolons.
+///
+/// ```
+/// use hookward::{Provider, Secret, Verifier, scheme::Hmac};
+///
+/// let acme = Provider::new("acme", "acme-signature", Hmac::sha256("{body}").prefix("sha256="));
+/// let verifier = Verifier::new(acme, [Secret::new("q8Vn2xLr5TzKd0Wc")])?;
+///
+/// // printf '{}' | openssl dgst -sha256 -hmac q8Vn2xLr5TzKd0Wc
+/// let signature = "sha256=dd8112bc3873a77ab74033aba9e9ada1fa08b1470ef354aa3741fb9a14454dc6";
+/// assert!(verifier.verify(&[("acme-signature", signature)], "{}").is_ok());
+/// assert!(verifier.verify(&[("acme-signature", signature)], "[]").is_err());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct Hmac {
-    prepare: Prepare,
+    make_key: MakeKey,
     content: Template,
     syntax: Syntax,
     key_format: KeyFormat,
@@ -26,21 +39,22 @@ pub struct Hmac {
 impl Hmac {
     /// HMAC-SHA256 over `content`.
     pub fn sha256(content: &str) -> Self {
-        Self::over::<hmac::Hmac<sha2::Sha256>>(content)
+        Self::with_digest::<hmac::Hmac<sha2::Sha256>>(content)
     }
 
     /// HMAC-SHA512 over `content`.
     pub fn sha512(content: &str) -> Self {
-        Self::over::<hmac::Hmac<sha2::Sha512>>(content)
+        Self::with_digest::<hmac::Hmac<sha2::Sha512>>(content)
     }
 
     /// HMAC-SHA1 over `content`.
     #[cfg(feature = "sha1")]
     pub fn sha1(content: &str) -> Self {
-        Self::over::<hmac::Hmac<sha1::Sha1>>(content)
+        Self::with_digest::<hmac::Hmac<sha1::Sha1>>(content)
     }
 
-    /// What stands before each signature, such as `sha256=`. Other entries are skipped.
+    /// The text before each signature, such as `sha256=`. Entries of the header without it are
+    /// skipped.
     pub fn prefix(mut self, prefix: &str) -> Self {
         self.syntax.prefix = prefix.to_owned().into();
         self
@@ -54,7 +68,7 @@ impl Hmac {
         self
     }
 
-    /// How the signature is written.
+    /// How the signature is encoded.
     pub fn encoding(mut self, encoding: Encoding) -> Self {
         self.syntax.encoding = encoding;
         self
@@ -66,20 +80,20 @@ impl Hmac {
         self
     }
 
-    /// What `{url}` stands for: the URL exactly as the sender has it. If it is only an origin, such
-    /// as `https://example.com`, each request's path and query are added.
+    /// The value of `{url}`: the URL exactly as it is configured at the sender. If it is only an
+    /// origin, such as `https://example.com`, each request's path and query are appended.
     pub fn public_url(mut self, url: &str) -> Self {
         self.content.set_url(url);
         self
     }
 
-    fn over<M: Mac + KeyInit + Clone + Send + Sync + 'static>(content: &str) -> Self {
+    fn with_digest<M: Mac + KeyInit + Clone + Send + Sync + 'static>(content: &str) -> Self {
         Self {
-            prepare: |scheme, secret| {
+            make_key: |scheme, secret| {
                 let (key, other_key) = scheme.key_format.derive(secret)?;
-                Ok(Box::new(Keyed::<M> {
-                    mac: keyed(&key)?,
-                    other_mac: other_key.map(|key| keyed(&key)).transpose()?,
+                Ok(Box::new(HmacKey::<M> {
+                    mac: init_mac(&key)?,
+                    other_mac: other_key.map(|key| init_mac(&key)).transpose()?,
                     scheme: scheme.clone(),
                 }))
             },
@@ -92,7 +106,7 @@ impl Hmac {
 
 impl Scheme for Hmac {
     fn key(&self, secret: Material<'_>) -> Result<Box<dyn SignatureKey>, SecretError> {
-        (self.prepare)(self, secret)
+        (self.make_key)(self, secret)
     }
 
     fn check_secret(&self, text: &str) -> Result<(), SecretError> {
@@ -128,29 +142,32 @@ impl Signer for Hmac {
     }
 }
 
-/// Keys the chosen hash function, whose type is then out of sight.
-type Prepare = fn(&Hmac, Material<'_>) -> Result<Box<dyn SignatureKey>, SecretError>;
+/// Builds the key for the chosen hash function. As a function pointer, it keeps that function's
+/// type out of [`Hmac`]'s.
+type MakeKey = fn(&Hmac, Material<'_>) -> Result<Box<dyn SignatureKey>, SecretError>;
 
-/// Holds the state after the key is hashed in, which each request then only has to copy.
-struct Keyed<M> {
+/// An HMAC that is already initialized with the key, and is cloned for each request.
+struct HmacKey<M> {
     mac: M,
+    /// The second key of [`KeyFormat::Base64OrText`].
     other_mac: Option<M>,
     scheme: Hmac,
 }
 
-impl<M: Mac + Clone + Send + Sync> SignatureKey for Keyed<M> {
+impl<M: Mac + Clone + Send + Sync> SignatureKey for HmacKey<M> {
     fn verify(&self, message: &Message<'_>) -> Result<(), VerifyError> {
         let Hmac { content, syntax, .. } = &self.scheme;
         content.check_boundaries(message)?;
         let verify_with = |mac: &M| {
-            let mut fed = None;
+            // The body is hashed at most once, however many signatures the header lists.
+            let mut expected = None;
             syntax.any(message, M::output_size()..=M::output_size(), |signature| {
-                let fed = fed.get_or_insert_with(|| {
+                let expected = expected.get_or_insert_with(|| {
                     let mut mac = mac.clone();
                     content.write(message, |piece| mac.update(piece));
                     mac
                 });
-                fed.clone().verify_slice(signature).is_ok()
+                expected.clone().verify_slice(signature).is_ok()
             })
         };
         verify_with(&self.mac)
@@ -162,6 +179,6 @@ impl<M: Mac + Clone + Send + Sync> SignatureKey for Keyed<M> {
     }
 }
 
-pub(super) fn keyed<M: KeyInit>(key: &[u8]) -> Result<M, SecretError> {
+pub(super) fn init_mac<M: KeyInit>(key: &[u8]) -> Result<M, SecretError> {
     M::new_from_slice(key).map_err(|_| SecretError::Encoding("a usable HMAC key"))
 }

@@ -7,11 +7,11 @@ use crate::{Head, head};
 pub struct Message<'a> {
     /// The method, path, query and headers.
     pub head: &'a Head<'a>,
-    /// The id, where it is in a header.
+    /// The id, if the provider sends it in a header.
     pub id: Option<&'a str>,
-    /// The timestamp as it was sent, where it is in a header.
+    /// The timestamp as it was sent, if the provider sends it in a header.
     pub timestamp: Option<&'a str>,
-    /// The raw body, or one event where each event of a batch has its own signature.
+    /// The raw body. If each event of a batch has its own signature, this is one event.
     pub body: &'a [u8],
     pub(crate) place: &'a SignaturePlace,
     pub(crate) fields: &'a [(&'a str, String)],
@@ -19,12 +19,12 @@ pub struct Message<'a> {
 }
 
 impl Message<'_> {
-    /// What follows `prefix` in each entry of the signature list, still encoded.
+    /// The signatures that start with `prefix`, with it removed. They are not decoded.
     pub fn signatures(&self, prefix: &str) -> impl Iterator<Item = &[u8]> {
         head::entries(self.signature_values(), prefix)
     }
 
-    /// Each header or body field that holds signatures, whole.
+    /// The whole value of each header or body field that holds signatures.
     pub fn signature_values(&self) -> impl Iterator<Item = &[u8]> {
         let in_body = self.place.body_path().and_then(|path| self.field(path));
         self.place.in_head(self.head).chain(in_body.map(str::as_bytes))
@@ -35,7 +35,7 @@ impl Message<'_> {
         self.fields.iter().find(|(found, _)| *found == path).map(|(_, text)| &**text)
     }
 
-    /// The time by the verifier's clock, or for a signer the time of sending.
+    /// The current time by the verifier's clock. When signing, it is the time of sending.
     pub fn now(&self) -> SystemTime {
         (self.clock)()
     }
@@ -51,7 +51,7 @@ impl fmt::Debug for Message<'_> {
 #[derive(Debug, Clone)]
 pub(crate) enum SignaturePlace {
     Header(String),
-    /// Every header whose name is this and then a number.
+    /// Every header whose name is this prefix followed by a number.
     Numbered(String),
     Body(String),
 }

@@ -1,5 +1,16 @@
-//! How a request is authenticated. [`Hmac`] describes nearly every sender, and [`Token`] those that
-//! sign nothing. For any other, implement [`Scheme`], and [`Signer`] to make test requests.
+//! Signature schemes: how a request is authenticated.
+//!
+//! [`Hmac`] covers nearly every sender, and [`Token`] those that send the secret itself. For any
+//! other, implement [`Scheme`]. Implement [`Signer`] too if you want to make test requests.
+//!
+//! ```
+//! use hookward::scheme::{Hmac, Protection, Scheme, Token};
+//!
+//! // Each scheme reports which parts of a request it covers.
+//! let signed = Hmac::sha256("{timestamp}.{body}").coverage();
+//! assert_eq!((signed.protects, signed.timestamp_header), (Protection::Body, true));
+//! assert_eq!(Token::bearer().coverage().protects, Protection::SenderOnly);
+//! ```
 
 mod boundaries;
 mod coverage;
@@ -40,25 +51,66 @@ pub(crate) use twilio::Twilio;
 pub use crate::secret::Material;
 use crate::{SecretError, VerifyError, field::Field};
 
-/// A way of verifying requests.
+/// A signature algorithm. It turns each of a receiver's secrets into a [`SignatureKey`].
+///
+/// ```
+/// use hmac::{Hmac, KeyInit, Mac};
+/// use hookward::scheme::{Coverage, Material, Message, Protection, Scheme, SignatureKey};
+/// use hookward::{Provider, Secret, SecretError, Verifier, VerifyError};
+///
+/// /// HMAC-SHA384 of the body, in hex.
+/// struct Sha384;
+/// struct Key(Hmac<sha2::Sha384>);
+///
+/// impl Scheme for Sha384 {
+///     fn key(&self, secret: Material<'_>) -> Result<Box<dyn SignatureKey>, SecretError> {
+///         let mac = Hmac::new_from_slice(secret.as_bytes());
+///         Ok(Box::new(Key(mac.map_err(|_| SecretError::Encoding("an HMAC key"))?)))
+///     }
+///
+///     fn coverage(&self) -> Coverage {
+///         Coverage::new(Protection::Body)
+///     }
+/// }
+///
+/// impl SignatureKey for Key {
+///     fn verify(&self, message: &Message<'_>) -> Result<(), VerifyError> {
+///         let sent = message.signatures("").next().and_then(|hex| const_hex::decode(hex).ok());
+///         let sent = sent.ok_or(VerifyError::MalformedSignature)?;
+///         let mac = self.0.clone().chain_update(message.body);
+///         mac.verify_slice(&sent).map_err(|_| VerifyError::Mismatch)
+///     }
+/// }
+///
+/// let acme = Provider::new("acme", "acme-signature", Sha384);
+/// let verifier = Verifier::new(acme, [Secret::new("q8Vn2xLr5TzKd0Wc")])?;
+///
+/// let mac = Hmac::<sha2::Sha384>::new_from_slice(b"q8Vn2xLr5TzKd0Wc")?.chain_update("{}");
+/// let headers = [("acme-signature", const_hex::encode(mac.finalize().into_bytes()))];
+/// assert!(verifier.verify(&headers, "{}").is_ok());
+/// assert_eq!(verifier.verify(&headers, "[]").unwrap_err(), VerifyError::Mismatch);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub trait Scheme: Send + Sync + 'static {
     /// Checks a receiver's secret and prepares it for use.
     fn key(&self, secret: Material<'_>) -> Result<Box<dyn SignatureKey>, SecretError>;
 
-    /// What a valid signature vouches for. A provider is checked against it when it is built.
+    /// Which parts of a request the signature covers. The provider's settings are validated against
+    /// it at start-up.
     fn coverage(&self) -> Coverage;
 
-    /// Refuses a secret that gives a key, but too weak a one to guard an endpoint.
+    /// Rejects a secret that [`key`](Self::key) would accept, but that is too weak for a live
+    /// endpoint.
     fn check_secret(&self, _text: &str) -> Result<(), SecretError> {
         Ok(())
     }
 
-    /// Says why this scheme's own settings cannot work, if so. It runs once, at start-up.
+    /// Validates the scheme's own settings. It runs once, at start-up.
     fn check(&self) -> Result<(), String> {
         Ok(())
     }
 
-    /// The sender's side of the scheme, which only tests need.
+    /// The signing side of the scheme. Only the `testing` module and the CLI use it.
     fn signer(&self) -> Option<&dyn Signer> {
         None
     }
@@ -69,15 +121,17 @@ pub trait SignatureKey: Send + Sync {
     /// Succeeds if any of the message's signatures is right. Compare in constant time.
     fn verify(&self, message: &Message<'_>) -> Result<(), VerifyError>;
 
-    /// The MAC of `content` under this key, for a handshake. `None` if it is not a MAC's key.
+    /// The MAC of `content` under this key, for a handshake reply. It is `None` if this is not a
+    /// MAC key.
     fn mac(&self, _content: &[u8]) -> Option<Vec<u8>> {
         None
     }
 }
 
-/// A way of signing requests, as the sender does.
+/// Signs requests as the sender does, for tests.
 pub trait Signer {
-    /// The signature as it is sent, made with the sender's secret.
+    /// Signs `message` with the sender's secret. Returns the signature as it is sent, with its
+    /// prefix and encoding.
     fn sign(&self, secret: Material<'_>, message: &Message<'_>) -> Result<String, SecretError>;
 
     /// Makes the sender's secret and the receiver's, in that order, from random bytes.
@@ -90,12 +144,13 @@ pub trait Signer {
         None
     }
 
-    /// What a sender adds to the URL's query for this body, if anything.
+    /// The URL query that the sender would use with this body, if the scheme signs one.
     fn query_for(&self, _body: &[u8]) -> Option<String> {
         None
     }
 
-    /// What else a request needs in order to verify. Each is filled in unless it is there.
+    /// Other fields that a request needs in order to verify, with their values. Each is added to a
+    /// test request that lacks it.
     fn default_fields(&self) -> Vec<(Field, String)> {
         Vec::new()
     }

@@ -2,13 +2,14 @@
 use super::ed25519;
 use super::{
     Coverage, Encoding, Hmac, KeyFormat, Material, Message, Scheme, SignatureKey, Signer,
-    key_format::after_label,
+    key_format::strip_key_prefix,
 };
 use crate::SecretError;
 
 const CONTENT: &str = "{id}.{timestamp}.{body}";
 
-/// Standard Webhooks. The secret's label decides between `v1` (HMAC) and `v1a` (Ed25519).
+/// Standard Webhooks. The secret's prefix selects `v1` (HMAC, `whsec_`) or `v1a` (Ed25519, `whpk_`
+/// or `whsk_`).
 pub(crate) struct Standard(Hmac);
 
 impl Standard {
@@ -24,7 +25,7 @@ impl Standard {
 
 impl Scheme for Standard {
     fn key(&self, secret: Material<'_>) -> Result<Box<dyn SignatureKey>, SecretError> {
-        match labelled(secret, "whpk_") {
+        match with_key_prefix(secret, "whpk_") {
             None => self.0.key(secret),
             #[cfg(feature = "ed25519")]
             Some(key) => v1a().key(&super::key_format::decode_base64(key)?),
@@ -34,7 +35,7 @@ impl Scheme for Standard {
     }
 
     fn check_secret(&self, text: &str) -> Result<(), SecretError> {
-        if after_label(text, "whpk_").is_some() { Ok(()) } else { self.0.check_secret(text) }
+        if strip_key_prefix(text, "whpk_").is_some() { Ok(()) } else { self.0.check_secret(text) }
     }
 
     fn coverage(&self) -> Coverage {
@@ -48,8 +49,8 @@ impl Scheme for Standard {
 
 impl Signer for Standard {
     fn sign(&self, secret: Material<'_>, message: &Message<'_>) -> Result<String, SecretError> {
-        match labelled(secret, "whsk_") {
-            None if labelled(secret, "whpk_").is_some() => Err(SecretError::PublicKey),
+        match with_key_prefix(secret, "whsk_") {
+            None if with_key_prefix(secret, "whpk_").is_some() => Err(SecretError::PublicKey),
             None => self.0.sign(secret, message),
             #[cfg(feature = "ed25519")]
             Some(key) => v1a().sign(&super::key_format::decode_base64(key)?, message),
@@ -68,13 +69,13 @@ impl Signer for Standard {
 }
 
 #[cfg(feature = "ed25519")]
-fn v1a() -> ed25519::Layout {
-    ed25519::Layout::new(CONTENT, "v1a,", Encoding::Base64)
+fn v1a() -> ed25519::Ed25519 {
+    ed25519::Ed25519::new(CONTENT, "v1a,", Encoding::Base64)
 }
 
-fn labelled<'a>(secret: Material<'a>, label: &str) -> Option<&'a str> {
+fn with_key_prefix<'a>(secret: Material<'a>, prefix: &str) -> Option<&'a str> {
     match secret {
-        Material::Text(text) => after_label(text, label),
+        Material::Text(text) => strip_key_prefix(text, prefix),
         Material::Exact(_) => None,
     }
 }

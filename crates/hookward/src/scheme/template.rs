@@ -60,7 +60,8 @@ impl Template {
                 Err(format!("the signed content has an unknown part, {{{name}}}"))
             }
             _ if has_body == has_fields => {
-                Err("the signed content must include {body} or else {field:path} parts".into())
+                Err("the signed content must include {body} or {field:path} parts, but not both"
+                    .into())
             }
             _ => Ok(()),
         }
@@ -94,15 +95,18 @@ impl Template {
         }
     }
 
-    /// Refuses a message that may be an authentic one, divided into parts at other places.
+    /// Refuses a message whose signed content could be split into parts in more than one way. See
+    /// [`boundaries`].
     pub(super) fn check_boundaries(&self, message: &Message<'_>) -> Result<(), VerifyError> {
         let (id, timestamp) =
             (message.id.unwrap_or_default(), message.timestamp.unwrap_or_default());
-        let is_clear = match &self.parts[..] {
-            [Part::Id, Part::Text(joint), Part::Timestamp, ..] => {
-                !boundaries::id_holds_timestamp(id, joint, message.body)
+        let is_unambiguous = match &self.parts[..] {
+            [Part::Id, Part::Text(separator), Part::Timestamp, ..] => {
+                !boundaries::id_contains_timestamp(id, separator, message.body)
             }
-            [Part::Timestamp, Part::Body] => boundaries::timestamp_ends(timestamp, message.body),
+            [Part::Timestamp, Part::Body] => {
+                boundaries::timestamp_end_is_unambiguous(timestamp, message.body)
+            }
             [Part::Id, Part::Timestamp, Part::Body] => {
                 boundaries::json_starts_after(id, message.body)
                     && boundaries::json_starts_after(timestamp, message.body)
@@ -115,8 +119,8 @@ impl Template {
             }
             _ => true,
         };
-        is_clear.then_some(()).ok_or(VerifyError::Scheme(
-            "the boundaries between the signed parts are ambiguous, as in a replay",
+        is_unambiguous.then_some(()).ok_or(VerifyError::Scheme(
+            "the boundaries between the signed parts are ambiguous; it may be an altered replay",
         ))
     }
 

@@ -5,7 +5,7 @@ use sha2::{Digest, Sha256};
 use super::{Coverage, Material, Message, Protection, Scheme, SignatureKey, Signer};
 use crate::{SecretError, VerifyError, secret::is_sample};
 
-/// A header that holds the secret itself. It proves who sent a request, and nothing about the body.
+/// A header that holds the secret itself. It authenticates the sender, and does not cover the body.
 ///
 /// The header is compared in constant time, and is never logged or stored.
 ///
@@ -44,7 +44,7 @@ impl Token {
         Self(Kind::Basic)
     }
 
-    /// Compares any text with `secret` in constant time.
+    /// Returns a function that compares text with `secret` in constant time.
     pub(crate) fn matcher(secret: Material<'_>) -> impl Fn(&str) -> bool + use<> {
         let expected = digest(secret.as_bytes());
         move |text| digest(text.as_bytes()) == expected
@@ -72,7 +72,7 @@ impl Token {
 
 impl Scheme for Token {
     fn key(&self, secret: Material<'_>) -> Result<Box<dyn SignatureKey>, SecretError> {
-        Ok(Box::new(Expected { scheme: *self, digest: digest(secret.as_bytes()) }))
+        Ok(Box::new(TokenKey { scheme: *self, digest: digest(secret.as_bytes()) }))
     }
 
     fn coverage(&self) -> Coverage {
@@ -112,14 +112,15 @@ impl Signer for Token {
     }
 }
 
-/// Digests are compared, so that the time taken does not even show the secret's length.
-struct Expected {
+/// Holds the secret's digest. Digests have a fixed length, so comparing them does not leak the
+/// secret's length either.
+struct TokenKey {
     scheme: Token,
     digest: CtOutput<Sha256>,
 }
 
-impl SignatureKey for Expected {
-    /// Only the first header counts, so that a request is one guess.
+impl SignatureKey for TokenKey {
+    /// Only the first header is checked, so that one request cannot try many guesses.
     fn verify(&self, message: &Message<'_>) -> Result<(), VerifyError> {
         let sent = message.signature_values().next().and_then(|value| self.scheme.digest_of(value));
         let is_right = sent.ok_or(VerifyError::MalformedSignature)? == self.digest;

@@ -1,11 +1,11 @@
-//! The form in which a provider issues its secrets, and what people paste in their place.
+//! Checks a secret against the provider's format, and diagnoses common copy-and-paste mistakes.
 
 use std::ops::RangeInclusive;
 
 use super::without_version;
 use crate::SecretError;
 
-/// What dashboards show near the signing secret, by how it starts.
+/// Values that are easily copied instead of the signing secret, with their prefixes.
 const LOOKALIKES: [(&str, &[&str]); 4] = [
     (
         "an API key",
@@ -28,36 +28,42 @@ const LOOKALIKES: [(&str, &[&str]); 4] = [
     ("a URL", &["https://", "http://"]),
 ];
 
-/// The form in which a provider issues its secrets. Any other text is refused at start-up, with the
-/// likely mistake named. Keep it loose: it must pass every secret that the provider may issue.
+/// The format of a provider's secrets. Any other text is refused at start-up, with an error that
+/// names the likely mistake. Keep it loose: it must accept every secret that the provider may
+/// issue.
 ///
 /// ```
 /// use hookward::provider::{Alphabet, Provider, SecretFormat};
 /// use hookward::{Secret, Verifier, scheme::Hmac};
 ///
-/// let form = SecretFormat::new(Alphabet::Hex, 32..=64).prefix("acme_");
-/// let acme = Provider::new("acme", "acme-signature", Hmac::sha256("{body}")).secret_format(form);
-/// assert!(Verifier::new(acme, [Secret::new("acme_4f1c")]).is_err());
+/// let format = SecretFormat::new(Alphabet::Hex, 32..=64).prefix("acme_");
+/// let acme = Provider::new("acme", "acme-signature", Hmac::sha256("{body}"));
+/// let acme = acme.secret_format(format);
+///
+/// let accepts = |text| Verifier::new(acme.clone(), [Secret::new(text)]).is_ok();
+/// assert!(accepts("acme_4f1c9b07d2e85a36c0f7e41b8d29a653"));
+/// assert!(!accepts("acme_4f1c9b07"));
 /// ```
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct SecretFormat {
-    label: String,
-    prefix: Prefix,
+    prefix: String,
+    rule: PrefixRule,
     alphabet: Alphabet,
     /// In characters, after the prefix.
     length: RangeInclusive<usize>,
-    /// Completes "is not".
+    /// Used in the error "the secret is not ...".
     description: &'static str,
 }
 
-/// Whether a secret starts with the form's label.
+/// Whether a secret must start with the format's prefix.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) enum Prefix {
+pub(crate) enum PrefixRule {
     Required,
     Optional,
-    /// It marks the secrets that the provider makes. Any other text may be one that a user chose.
-    IfIssued,
+    /// Only secrets that the provider generates have the prefix. Text without it may be a secret
+    /// that a user chose, so its format is not checked.
+    IfGenerated,
 }
 
 /// The characters of a secret.
@@ -76,21 +82,21 @@ pub enum Alphabet {
 impl SecretFormat {
     /// Secrets of `length` characters from `alphabet`, not counting a prefix.
     pub fn new(alphabet: Alphabet, length: RangeInclusive<usize>) -> Self {
-        let description = "in the form that the provider issues";
-        Self { label: String::new(), prefix: Prefix::Required, alphabet, length, description }
+        let description = "in the format that the provider issues";
+        Self { prefix: String::new(), rule: PrefixRule::Required, alphabet, length, description }
     }
 
     /// Every secret starts with `prefix`.
     pub fn prefix(self, prefix: &str) -> Self {
-        self.labelled(Prefix::Required, prefix)
+        self.with_prefix(PrefixRule::Required, prefix)
     }
 
-    pub(crate) fn fits_nothing(&self) -> bool {
+    pub(crate) fn has_empty_length_range(&self) -> bool {
         self.length.is_empty()
     }
 
-    pub(crate) fn labelled(self, prefix: Prefix, label: &str) -> Self {
-        Self { prefix, label: label.to_owned(), ..self }
+    pub(crate) fn with_prefix(self, rule: PrefixRule, prefix: &str) -> Self {
+        Self { rule, prefix: prefix.to_owned(), ..self }
     }
 
     pub(crate) fn described(self, description: &'static str) -> Self {
@@ -100,42 +106,45 @@ impl SecretFormat {
     pub(crate) fn check(&self, text: &str) -> Result<(), SecretError> {
         for (what, prefixes) in LOOKALIKES {
             let is_lookalike =
-                |start: &&str| text.starts_with(start) && !self.label.starts_with(start);
+                |start: &&str| text.starts_with(start) && !self.prefix.starts_with(start);
             if prefixes.iter().any(is_lookalike) {
                 return Err(SecretError::WrongKind(what));
             }
         }
-        let is_users_own = self.prefix == Prefix::IfIssued && !text.contains(&self.label);
-        if is_users_own || self.fits(text) { Ok(()) } else { Err(self.mistake_in(text)) }
+        let is_users_own = self.rule == PrefixRule::IfGenerated && !text.contains(&self.prefix);
+        if is_users_own || self.fits(text) { Ok(()) } else { Err(self.diagnose(text)) }
     }
 
-    /// A secret of this form, made from random bytes.
+    /// A secret in this format, made from random bytes.
     #[cfg(feature = "testing")]
     pub(crate) fn generate(&self, random: &[u8; 32]) -> String {
         let mut digits =
             const_hex::encode(random).repeat(self.length.start().div_ceil(64).clamp(1, 64));
         digits.truncate(*self.length.end());
-        match self.prefix {
-            Prefix::Required => format!("{}{digits}", self.label),
+        match self.rule {
+            PrefixRule::Required => format!("{}{digits}", self.prefix),
             _ => digits,
         }
     }
 
     fn fits(&self, text: &str) -> bool {
         let unversioned = without_version(text);
-        let rest = match self.prefix {
-            Prefix::Required => text.strip_prefix(&self.label),
-            Prefix::Optional => unversioned.strip_prefix(&self.label).or(Some(unversioned)),
-            Prefix::IfIssued => unversioned.strip_prefix(&self.label),
+        let rest = match self.rule {
+            PrefixRule::Required => text.strip_prefix(&self.prefix),
+            PrefixRule::Optional => unversioned.strip_prefix(&self.prefix).or(Some(unversioned)),
+            PrefixRule::IfGenerated => unversioned.strip_prefix(&self.prefix),
         };
-        rest.is_some_and(|rest| self.length.contains(&rest.len()) && self.alphabet.spells(rest))
+        rest.is_some_and(|rest| {
+            self.length.contains(&rest.len()) && self.alphabet.contains_all(rest)
+        })
     }
 
-    fn mistake_in(&self, text: &str) -> SecretError {
+    fn diagnose(&self, text: &str) -> SecretError {
         let is_assignment = text.split_once(['=', ':']).is_some_and(|(name, value)| {
             let name = name.trim_start_matches("export ").trim_end();
             let mut words = value.split([' ', '"', '\'']);
-            // A padded secret has an `=` too, but mixes its letter case.
+            // Base64 padding is `=` too, but a secret has mixed letter case and a variable name
+            // does not.
             let is_name = |is_letter: fn(&u8) -> bool| {
                 name.bytes().all(|byte| is_letter(&byte) || byte.is_ascii_digit() || byte == b'_')
             };
@@ -156,14 +165,15 @@ impl SecretFormat {
         }
     }
 
-    /// Some forms leave the length to the scheme, and any short word would fit those.
+    /// Like `fits`, with a minimum length. Some formats have none, and any short word would fit
+    /// those.
     fn is_whole_secret(&self, text: &str) -> bool {
         text.len() >= 16 && self.fits(text)
     }
 }
 
 impl Alphabet {
-    fn spells(self, text: &str) -> bool {
+    fn contains_all(self, text: &str) -> bool {
         match self {
             Self::Hex => text.bytes().all(|byte| byte.is_ascii_hexdigit()),
             Self::Alphanumeric => text.bytes().all(|byte| byte.is_ascii_alphanumeric()),

@@ -3,7 +3,7 @@ mod sample;
 
 use std::{env, fmt};
 
-pub(crate) use format::Prefix;
+pub(crate) use format::PrefixRule;
 pub use format::{Alphabet, SecretFormat};
 pub(crate) use sample::is_sample;
 use zeroize::Zeroizing;
@@ -12,8 +12,21 @@ use crate::SecretError;
 
 /// A signing secret or public key. It is wiped when dropped and never printed.
 ///
-/// It is checked when a verifier or receiver is built, because the provider decides how to read it.
-/// Sample text is refused, and so is text that is not in the form that the provider issues.
+/// It is validated when a verifier or receiver is built, because the provider decides how it is
+/// decoded. Placeholders such as `changeme` are refused, and so is text that is not in the format
+/// that the provider issues.
+///
+/// ```
+/// use hookward::{Provider, Secret, Verifier};
+///
+/// let secret = Secret::new("q8Vn2xLr5TzKd0Wc\n").named("current");
+/// assert!(!format!("{secret:?}").contains("q8Vn"));
+/// Verifier::new(Provider::github(), [secret])?;
+///
+/// let error = Verifier::new(Provider::github(), [Secret::new("changeme")]).unwrap_err();
+/// assert!(error.to_string().starts_with("secret 1 is a placeholder"));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 pub struct Secret {
     name: Option<String>,
@@ -27,7 +40,7 @@ enum Value {
     Exact(Zeroizing<Vec<u8>>),
 }
 
-/// What a [`Scheme`](crate::scheme::Scheme) makes its key from.
+/// A secret's value, from which a [`Scheme`](crate::scheme::Scheme) makes its key.
 #[derive(Clone, Copy)]
 pub enum Material<'a> {
     /// The secret as the provider shows it, trimmed and not empty.
@@ -37,7 +50,8 @@ pub enum Material<'a> {
 }
 
 impl<'a> Material<'a> {
-    pub(crate) fn as_bytes(self) -> &'a [u8] {
+    /// The text's bytes, or the key, with no decoding.
+    pub fn as_bytes(self) -> &'a [u8] {
         match self {
             Self::Text(text) => text.as_bytes(),
             Self::Exact(key) => key,
@@ -51,7 +65,8 @@ impl Secret {
         Self::unnamed(Ok(Value::Text(Zeroizing::new(text.into()))))
     }
 
-    /// Reads an environment variable now, and takes its name.
+    /// Reads an environment variable now, and [names](Self::named) the secret after it. If it is
+    /// unset, building the verifier or receiver fails.
     pub fn from_env(variable: &str) -> Self {
         match env::var(variable) {
             Ok(text) => Self::new(text),
@@ -61,7 +76,7 @@ impl Secret {
         .named(variable)
     }
 
-    /// The exact key bytes: nothing is trimmed, decoded or derived and no form is demanded.
+    /// The exact key bytes. They are not trimmed, decoded, hashed or checked against a format.
     pub fn from_bytes(key: impl Into<Vec<u8>>) -> Self {
         Self::unnamed(Ok(Value::Exact(Zeroizing::new(key.into()))))
     }
@@ -74,8 +89,9 @@ impl Secret {
         self
     }
 
-    /// Accepts a sample, or text that the provider would never issue, as vendors' examples use.
-    /// Anyone can sign with a sample, so never use this on a live endpoint.
+    /// Turns off the checks for placeholders and for the provider's format, so that a test can use
+    /// the secret of a vendor's published example. Anyone can sign with such a secret, so never use
+    /// this on a live endpoint.
     #[must_use]
     pub fn danger_allow_any_text(mut self) -> Self {
         self.allows_any_text = true;
@@ -90,7 +106,7 @@ impl Secret {
         self.name.clone().unwrap_or_else(|| format!("secret {}", index + 1))
     }
 
-    /// The material, if it is no sample and passes `check`.
+    /// Returns the value, unless it is text that is a placeholder or fails `check`.
     pub(crate) fn checked_material(
         &self,
         provider: &str,
@@ -143,7 +159,7 @@ fn clean(text: &str) -> Result<&str, SecretError> {
     }
 }
 
-/// Some dashboards show a secret behind its signature version.
+/// Strips the signature version that some dashboards show before a secret, as in `v1,whsec_...`.
 pub(crate) fn without_version(text: &str) -> &str {
     match text.split_once(',') {
         Some(("v1" | "v1a" | "V1" | "V1A", rest)) => rest,

@@ -1,11 +1,12 @@
-//! Recognises text that stands in for a secret, as in a README or an unfilled template.
+//! Recognises placeholder secrets, such as those in a README or an unfilled template.
 //!
-//! All of the text must be filler. One word of the user's own makes it a passphrase, and the
-//! chance that a random secret is all filler is negligible.
+//! Text is a placeholder only if all of it is filler: stock words, counting digits or a repeated
+//! character. One other word makes it a passphrase. The chance that a random secret is all filler
+//! is negligible.
 
 use std::sync::LazyLock;
 
-/// What samples are made of: placeholders' words, vendors' names and their secrets' labels.
+/// The words that placeholders are made of, with vendors' names and the prefixes of their secrets.
 const STOCK_WORDS: &str = "\
     a abc abcd abcdef account actual add an api app asdf auth bar baz change changed clerk cli \
     client configure console copy dashboard davi def default demo dev development discord do \
@@ -35,7 +36,8 @@ fn is_filler(text: &str, provider: &str) -> bool {
     })
 }
 
-/// Five symbols in a row, each unlike the last, are a key's own and not punctuation.
+/// Five symbols in a row, each different from the last, suggest a random key rather than
+/// punctuation.
 fn has_symbol_run(text: &str) -> bool {
     text.as_bytes().windows(5).any(|run| {
         run.iter().all(u8::is_ascii_punctuation) && run.windows(2).all(|pair| pair[0] != pair[1])
@@ -67,9 +69,10 @@ fn is_counting(run: &[u8]) -> bool {
     run.iter().all(u8::is_ascii_digit) && (counts_by(0) || counts_by(1))
 }
 
-/// Whether stock words, with nothing between them, spell all of `run`.
+/// Whether `run` is a concatenation of stock words and the provider's name.
 fn is_stock_words(run: &[u8], provider: &str) -> bool {
     static WORDS: LazyLock<Vec<&str>> = LazyLock::new(|| STOCK_WORDS.split(' ').collect());
+    // `ends_word[i]` says that `run[..i]` is such a concatenation.
     let mut ends_word = vec![false; run.len() + 1];
     ends_word[0] = true;
     for start in 0..run.len() {

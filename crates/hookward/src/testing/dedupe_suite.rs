@@ -8,10 +8,10 @@ use crate::dedupe::{Claim, DedupeStore, Key, Token};
 const LONG: Duration = Duration::from_mins(10);
 const BRIEF: Duration = Duration::from_millis(1);
 
-/// Checks that a store keeps the contract of [`DedupeStore`]. It uses keys of its own.
+/// Tests that a store upholds the contract of [`DedupeStore`]. It uses random keys, so the store
+/// need not be empty.
 ///
-/// # Panics
-/// At the first breach, with the steps that led to it.
+/// At the first violation, with the steps that led to it.
 pub async fn check_dedupe_store(store: impl DedupeStore + Clone) {
     for _ in 0..20 {
         one_of_many_claims_wins(&store).await;
@@ -45,7 +45,8 @@ enum Model {
     Done,
 }
 
-/// A crash is an attempt that is never heard from again, or only after its lease.
+/// Runs random operations against the store and a model. A crashed handler is modelled as a claim
+/// that is never settled, or is settled only after its lease has expired.
 async fn agrees_with_the_model(store: &impl DedupeStore, seed: u64) {
     let mut random = fastrand::Rng::with_seed(seed);
     let (key, bystander) = (new_key(), new_key());

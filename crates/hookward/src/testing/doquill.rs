@@ -1,4 +1,13 @@
 //! Sample Doquill bodies. Each call gives a new event id.
+//!
+//! ```
+//! use hookward::testing::doquill;
+//!
+//! let event: serde_json::Value = serde_json::from_str(&doquill::render_failed())?;
+//! assert_eq!(event["type"], "render.failed");
+//! assert_ne!(doquill::ping(), doquill::ping());
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 use jiff::Timestamp;
 
@@ -31,7 +40,7 @@ pub fn ping() -> String {
     envelope("webhook.ping", "{}")
 }
 
-/// A body of any type, around `data`, which is JSON.
+/// A body of any event type. `data` must be JSON.
 pub fn envelope(event_type: &str, data: &str) -> String {
     let (id, event_type, now) =
         (random_id(), serde_json::Value::from(event_type), Timestamp::now());

@@ -15,11 +15,22 @@ use crate::{
     scheme::{Message, Signer},
 };
 
-/// A request that is not signed yet.
+/// A test request that is not signed yet, from [`Sender::request`](super::Sender::request).
 ///
-/// Each setting goes where the provider puts it, and is ignored if the provider has no such thing.
-/// Where that is in a JSON body, the body is rewritten; otherwise it is signed byte for byte.
-/// In a batch, the id and the type go to the first event.
+/// Each value is written where the provider puts it, and is ignored if the provider has no such
+/// field. If that is in a JSON body, the body is serialized again. Otherwise the body is signed
+/// byte for byte. In a batch, the id and the type are set on the first event.
+///
+/// ```
+/// use hookward::{Provider, testing::Sender};
+///
+/// // GitHub puts the event type in a header, and Stripe puts it in the body.
+/// let github = Sender::random(Provider::github()).request("{}").event_type("push").sign();
+/// assert_eq!(github.header("x-github-event"), Some("push"));
+///
+/// let stripe = Sender::random(Provider::stripe()).request("{}").event_type("plan.created").sign();
+/// assert_eq!(stripe.body, r#"{"type":"plan.created"}"#);
+/// ```
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct Draft<'a> {
@@ -44,25 +55,25 @@ impl<'a> Draft<'a> {
         Self { credentials, request, id: None, event_type: None, time: None }
     }
 
-    /// The id. By default an id header is random, or for Doquill the body's `id`.
+    /// Sets the id. If the id is a header, the default is random, or for Doquill the body's `id`.
     pub fn id(mut self, id: &str) -> Self {
         self.id = Some(id.to_owned());
         self
     }
 
-    /// The event type.
+    /// Sets the event type.
     pub fn event_type(mut self, event_type: &str) -> Self {
         self.event_type = Some(event_type.to_owned());
         self
     }
 
-    /// When it is sent. The default is now, or the time that the body already has.
+    /// Sets the time of sending. The default is now, or the timestamp that the body already has.
     pub fn at(mut self, time: SystemTime) -> Self {
         self.time = Some(time);
         self
     }
 
-    /// Dates it an hour before the oldest time that the provider accepts.
+    /// Sets the time of sending to an hour before the oldest that the provider accepts.
     pub fn stale(self) -> Self {
         let age = self.credentials.provider.max_age().saturating_add(Duration::from_hours(1));
         self.at(SystemTime::now().checked_sub(age).unwrap_or(UNIX_EPOCH))
@@ -74,7 +85,7 @@ impl<'a> Draft<'a> {
         self
     }
 
-    /// Signs it.
+    /// Signs the request.
     ///
     /// # Panics
     /// If [`try_sign`](Self::try_sign) fails.
@@ -84,7 +95,8 @@ impl<'a> Draft<'a> {
         self.try_sign().expect("the request can be signed")
     }
 
-    /// Signs it. It fails if the provider signs fields, and the body is not a JSON object.
+    /// Like [`sign`](Self::sign), but returns an error instead of panicking. It fails if the
+    /// provider signs individual fields and the body is not a JSON object.
     pub fn try_sign(mut self) -> Result<SignedRequest, ConfigError> {
         let Credentials { provider, signing, .. } = self.credentials;
         let unusable = |cause: SecretError| ConfigError::Secret { name: signing.name_at(0), cause };
@@ -93,7 +105,7 @@ impl<'a> Draft<'a> {
         let Self { mut request, time, .. } = self;
         for (field, value) in signer.default_fields() {
             if field.body_path().is_none_or(|path| text_at(&request.body, path).is_none()) {
-                put(&mut request, &field, value.into());
+                set_field(&mut request, &field, value.into());
             }
         }
         request.query = signer.query_for(&request.body);
@@ -128,16 +140,16 @@ impl<'a> Draft<'a> {
     /// Puts the id, type, time and content type where the provider has them.
     fn fill_in(&mut self) {
         let (provider, request) = (&self.credentials.provider, &mut self.request);
-        let echoed_id =
-            id_echo(provider).and_then(|path| Some((path, text_at(&request.body, path)?)));
-        if let (Some((path, echo)), Some(id)) = (&echoed_id, &self.id)
-            && echo != id
+        let body_id =
+            id_copy_path(provider).and_then(|path| Some((path, text_at(&request.body, path)?)));
+        if let (Some((path, copy)), Some(id)) = (&body_id, &self.id)
+            && copy != id
         {
-            put(request, &Field::body(path), id.as_str().into());
+            set_field(request, &Field::body(path), id.as_str().into());
         }
         let id = self.id.clone().or_else(|| {
             provider.id.first()?.header_name()?;
-            Some(echoed_id.map_or_else(random_id, |(_, echo)| echo))
+            Some(body_id.map_or_else(random_id, |(_, copy)| copy))
         });
         for (field, value) in
             [(provider.id.first(), id), (provider.event_type.first(), self.event_type.clone())]
@@ -150,20 +162,20 @@ impl<'a> Draft<'a> {
                     let Ok(body) = edit_events(provider, &request.body, 1, edit);
                     request.body = body;
                 }
-                None => put(request, field, value),
+                None => set_field(request, field, value),
             }
         }
         if let Some(field) = &provider.timestamp {
             let has_time =
                 field.body_path().and_then(|path| text_at(&request.body, path)).is_some();
             if let Some(time) = self.time.or_else(|| (!has_time).then(SystemTime::now)) {
-                put(request, field, write_time(time, provider.time_format));
+                set_field(request, field, write_time(time, provider.time_format));
             }
         }
         let is_form = !looks_like_json(&request.body) && request.body.contains(&b'=');
         let content_type =
             if is_form { "application/x-www-form-urlencoded" } else { "application/json" };
-        put(request, &Field::header("content-type"), content_type.into());
+        set_field(request, &Field::header("content-type"), content_type.into());
     }
 }
 
@@ -171,12 +183,13 @@ pub(super) fn signer(provider: &Provider) -> Result<&dyn Signer, SecretError> {
     provider.scheme.signer().ok_or(SecretError::CannotSign)
 }
 
-/// Where the body repeats the id header.
-fn id_echo(provider: &Provider) -> Option<&'static str> {
+/// The path of the body field that must equal the id header, if there is one.
+fn id_copy_path(provider: &Provider) -> Option<&'static str> {
     (provider.name() == "doquill").then_some("id")
 }
 
-/// What joins the timestamp and the signature where they share a header.
+/// The separator between the timestamp and the signature, for a provider that puts both in one
+/// header.
 fn entry_separator(provider: &Provider) -> &str {
     let usual = if provider.name() == "workos" { ", " } else { "," };
     provider.scheme.signer().and_then(Signer::separator).unwrap_or(usual)
@@ -205,8 +218,8 @@ fn edit_events<E>(
     Ok(edited.into())
 }
 
-/// A header that the caller gave wins over a default.
-fn put(request: &mut SignedRequest, field: &Field, value: Value) {
+/// Sets a field, except that a header that is already present is left alone.
+fn set_field(request: &mut SignedRequest, field: &Field, value: Value) {
     match &field.0 {
         Place::Header { name, .. } if request.header(name).is_some() => {}
         Place::Header { name, prefix } => {
@@ -217,7 +230,8 @@ fn put(request: &mut SignedRequest, field: &Field, value: Value) {
     }
 }
 
-/// A string or a number that is replaced keeps its JSON type, where the new value allows.
+/// Sets the value at `path`. If it replaces a string or a number, it keeps that JSON type if it
+/// can. A body that is not JSON, or cannot hold the path, is returned unchanged.
 fn with_value(body: &[u8], path: &str, value: Value) -> Vec<u8> {
     let Ok(mut json) = serde_json::from_slice::<Value>(body) else { return body.to_vec() };
     let slot = path.split('.').try_fold(&mut json, |parent, key| match parent {

@@ -3,6 +3,16 @@ use bytes::Bytes;
 use crate::Head;
 
 /// A signed request, for any HTTP client or test harness.
+///
+/// ```
+/// use bytes::Bytes;
+/// use hookward::{Provider, testing::Sender};
+///
+/// let signed = Sender::random(Provider::github()).request("{}").sign();
+/// let request: http::Request<Bytes> = signed.to_http("/webhooks/github");
+/// assert_eq!(request.method(), "POST");
+/// assert!(request.headers()["x-hub-signature-256"].as_bytes().starts_with(b"sha256="));
+/// ```
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 #[must_use]
@@ -21,14 +31,15 @@ impl SignedRequest {
         Head::new("", None, &self.headers).header(name)
     }
 
-    /// Changes the body and keeps the signature. JSON stays valid, so only the signature can tell.
-    /// It still verifies for a provider that does not [protect](crate::scheme::Protection) the body.
+    /// Appends a space to the body and keeps the signature. JSON stays valid, so only the signature
+    /// check can reject it. It still verifies for a provider that does not
+    /// [protect](crate::scheme::Protection) the whole body.
     pub fn tampered(mut self) -> Self {
         self.body = [&self.body[..], b" "].concat().into();
         self
     }
 
-    /// As a `POST` to `uri`, for `tower::ServiceExt::oneshot` or an HTTP client.
+    /// Converts it to a `POST` to `uri`, for `tower::ServiceExt::oneshot` or an HTTP client.
     ///
     /// # Panics
     /// If `uri`, or a header that you added, is not valid HTTP.

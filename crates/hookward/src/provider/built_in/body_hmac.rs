@@ -5,7 +5,7 @@ use crate::{
     scheme::{KeyFormat, Token},
 };
 
-/// Other senders of an HMAC of the body.
+/// Other senders that sign the body with an HMAC.
 impl Provider {
     /// Davi. Its envelope is unpublished, so read it as your own type or as JSON.
     ///
@@ -65,8 +65,8 @@ impl Provider {
             .unsigned_get_handshake(|_| None)
     }
 
-    /// Dropbox, whose secret is the app secret. Its `GET` [handshake](Self::unsigned_get_handshake) is
-    /// answered for you. A notice has no id or type.
+    /// Dropbox, whose secret is the app secret. Its `GET` [handshake](Self::unsigned_get_handshake)
+    /// is answered for you. Its notifications have no id or type.
     pub fn dropbox() -> Self {
         Self::new("dropbox", "x-dropbox-signature", hex_of_body())
             .needs_200()
@@ -100,8 +100,11 @@ impl Provider {
             .retry_window(hours(48))
     }
 
-    /// Notion, whose secret is the verification token. The request that brings the token gets 200,
-    /// and is never adopted or logged, because anyone can send one: read it with `hookward listen`.
+    /// Notion, whose secret is the verification token.
+    ///
+    /// Notion delivers that token in a request to the endpoint. The receiver answers 200, but never
+    /// uses or logs the token, because anyone can send such a request. Read it with `hookward
+    /// listen`.
     pub fn notion() -> Self {
         const TOKEN: &str = "verification_token";
         Self::new("notion", "x-notion-signature", hex_of_body().prefix("sha256="))

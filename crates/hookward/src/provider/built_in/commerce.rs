@@ -19,7 +19,8 @@ impl Provider {
             .retry_window(hours(4))
     }
 
-    /// WooCommerce. Its ping is answered for you. Two deliveries can share its id, so there is none.
+    /// WooCommerce. Its ping is answered for you. Its delivery id is not unique, so deliveries have
+    /// no id and are not deduplicated.
     pub fn woocommerce() -> Self {
         Self::new("woocommerce", "x-wc-webhook-signature", base64_of("{body}"))
             .event_type([Field::header("x-wc-webhook-topic")])
@@ -41,7 +42,8 @@ impl Provider {
             .retry_window(seconds(180))
     }
 
-    /// Razorpay. Its retries keep the old secret, so keep that for a day after a rotation.
+    /// Razorpay. Retries are signed with the secret of the first attempt, so keep the old secret
+    /// for a day after a rotation.
     pub fn razorpay() -> Self {
         Self::new("razorpay", "x-razorpay-signature", hex_of_body())
             .id(Field::header("x-razorpay-event-id"))

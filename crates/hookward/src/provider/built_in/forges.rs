@@ -10,7 +10,8 @@ use crate::{
 impl Provider {
     /// GitHub. It never retries by itself, so prefer the inbox.
     ///
-    /// One event has the same GUID at every hook that gets it, so the id is `GUID:hook id`.
+    /// GitHub gives an event the same GUID at every hook that receives it, so the id is `GUID:hook
+    /// id`.
     pub fn github() -> Self {
         Self::new("github", "x-hub-signature-256", hex_of_body().prefix("sha256="))
             .id(Field::header("x-github-delivery"))

@@ -1,6 +1,7 @@
 //! The built-in providers, by how they sign. The manual's tables give their sources and limits.
 //!
-//! A sender has no id here if two of its events could share one: a repeat is better than a loss.
+//! A provider is given no id if two of its events could share one. Deduplication would drop the
+//! second, and handling a repeat is better than losing an event.
 
 mod body_hmac;
 mod commerce;

@@ -30,7 +30,7 @@ impl Provider {
             {field:merchantReference}:{field:amount.value}:{field:amount.currency}:\
             {field:eventCode}:{field:success}";
         let scheme = base64_of(content).key_format(KeyFormat::Hex);
-        // Some events put a stored token or a file's name in `pspReference`, and so share it.
+        // `pspReference` is not unique: some events put a stored token or a file name in it.
         let other_signed = [
             "merchantAccountCode",
             "amount.value",

@@ -8,7 +8,7 @@ use crate::scheme::vendor::{PayPal, PubSub, Rsa, Sns, Vendor};
 /// Discord, whose secret is the app's public key. Pings are answered for you.
 #[cfg(feature = "ed25519")]
 impl Provider {
-    /// Discord's interactions, whose reply carries content: use an inline handler.
+    /// Discord's interactions. Discord acts on the response body, so use an inline handler.
     pub fn discord_interactions() -> Self {
         discord("discord-interactions", "1", Handshake::json(r#"{"type":1}"#))
             .id(Field::body("id"))
@@ -30,7 +30,7 @@ impl Provider {
 fn discord(name: &str, ping: &'static str, pong: Handshake) -> Provider {
     Provider::new(name, "x-signature-ed25519", crate::scheme::Discord)
         .secret_format(secret_formats::hex())
-        // Discord documents neither the unit nor whether a retry gets a new one.
+        // Discord documents neither the timestamp's unit nor whether a retry gets a new one.
         .timestamp(Field::header("x-signature-timestamp"), TimeFormat::Unchecked)
         .reply_deadline(seconds(3))
         .handshake(move |delivery| {
@@ -54,8 +54,9 @@ impl Provider {
     }
 }
 
-/// Senders whose keys a receiver [fetches](crate::fetch), so that it needs no secret. The keys prove
-/// only the vendor, so each takes what names your own account.
+/// Senders whose public keys a receiver [fetches](crate::fetch), so that it needs no secret. One
+/// key signs for all of a vendor's customers, so each constructor takes the identifiers of your own
+/// account.
 #[cfg(feature = "fetched-keys")]
 impl Provider {
     /// PayPal, for the webhook with this id. It signs **only a CRC32** of the body.
@@ -83,8 +84,9 @@ impl Provider {
             .retry_window(super::hours(1))
     }
 
-    /// A Google Pub/Sub push subscription with authentication on. The audience is its endpoint's
-    /// URL unless you set another. The token proves the sender, and **nothing of the body**.
+    /// A Google Pub/Sub push subscription with authentication on. Its audience is the endpoint's
+    /// URL unless you configured another. The token authenticates the sender, and **does not cover
+    /// the body**.
     pub fn google_pubsub(audience: &str, service_account: &str) -> Self {
         let [audience, service_account] =
             [audience, service_account].map(|text| text.trim().to_owned());

@@ -23,7 +23,7 @@ impl Provider {
             .retry_window(hours(76))
     }
 
-    /// Svix, and those who send through it.
+    /// Svix, and services that send their webhooks through it.
     pub fn svix() -> Self {
         svix("svix")
     }
@@ -48,7 +48,7 @@ impl Provider {
             .retry_window(hours(72))
     }
 
-    /// Polar, with either of its key derivations.
+    /// Polar. Its secrets are used either base64-decoded or as text, so both keys are tried.
     pub fn polar() -> Self {
         standard("polar", "webhook-", Standard::new(KeyFormat::Base64OrText))
             .secret_format(secret_formats::standard_or_text())
@@ -57,8 +57,8 @@ impl Provider {
             .retry_window(hours(4))
     }
 
-    /// Supabase's Auth hooks, whose reply carries content: use an inline handler.
-    /// Each attempt has a new id.
+    /// Supabase's Auth hooks. Supabase acts on the response body, so use an inline handler. Each
+    /// attempt has a new id, so retries are not deduplicated.
     pub fn supabase() -> Self {
         standard("supabase", "webhook-", Standard::new(KeyFormat::Base64).separator(", "))
             .event_type([])

@@ -6,7 +6,7 @@ use crate::{
     scheme::Hmac,
 };
 
-/// Senders of an HMAC of the time and the body.
+/// Senders that sign a timestamp and the body with an HMAC.
 impl Provider {
     /// Stripe.
     pub fn stripe() -> Self {
@@ -61,8 +61,8 @@ impl Provider {
             .retry_window(hours(72))
     }
 
-    /// Zoom, whose secret is the secret token. Its URL validation is answered for you, once it has
-    /// verified. It sends no id.
+    /// Zoom, whose secret is the secret token. Its URL validation request is verified and then
+    /// answered for you. It sends no id.
     pub fn zoom() -> Self {
         Self::new("zoom", "x-zm-signature", hmac_v0())
             .timestamp(Field::header("x-zm-request-timestamp"), TimeFormat::Seconds)
@@ -92,7 +92,8 @@ impl Provider {
             .timestamp(Field::header("twitch-eventsub-message-timestamp"), TimeFormat::Rfc3339)
             .tolerance(seconds(600))
             .id(Field::header("twitch-eventsub-message-id"))
-            // The headers that give the types are not signed, so the body decides.
+            // The headers that hold the message and subscription types are not signed, so the type
+            // is read from the body.
             .event_type([Field::body("subscription.type")])
             .event_type_with(|delivery| {
                 let status = delivery.document().text_at("subscription.status")?;
@@ -120,8 +121,8 @@ impl Provider {
             .retry_window(hours(72))
     }
 
-    /// Zendesk. The id is the invocation's, because a trigger's body is yours to write, and an
-    /// `id` there may be a ticket's.
+    /// Zendesk. The id is the invocation id header. You write a trigger's body yourself, so an `id`
+    /// there may be a ticket's rather than the event's.
     pub fn zendesk() -> Self {
         Self::new("zendesk", "x-zendesk-webhook-signature", base64_of("{timestamp}{body}"))
             .timestamp(Field::header("x-zendesk-webhook-signature-timestamp"), TimeFormat::Rfc3339)

@@ -1,12 +1,13 @@
 use super::{base64_of, seconds};
 use crate::provider::{Field, Provider, TimeFormat};
 
-/// Senders that sign the URL that they call. It comes from you, never from a request's headers.
+/// Senders that sign the URL that they call. You configure that URL: it is never taken from a
+/// request's headers, which a client controls.
 impl Provider {
     /// Twilio.
     ///
-    /// `public_url` is the URL as Twilio's console has it. The query is taken from each request
-    /// that has one, and so is the path if `public_url` has none.
+    /// `public_url` is the URL as it is entered in Twilio's console. A request's query, if it has
+    /// one, replaces that URL's. If `public_url` has no path, the request's is used.
     #[cfg(feature = "sha1")]
     pub fn twilio(public_url: &str) -> Self {
         Self::new("twilio", "x-twilio-signature", crate::scheme::Twilio::new(public_url))

@@ -8,7 +8,7 @@ use url::PublicUrl;
 
 use super::{
     Coverage, Encoding, KeyFormat, Material, Message, Protection, Scheme, SignatureKey, Signer,
-    encoding::Syntax, hmac::keyed,
+    encoding::Syntax, hmac::init_mac,
 };
 use crate::{SecretError, VerifyError, event::looks_like_json};
 
@@ -19,8 +19,8 @@ static SYNTAX: Syntax = Syntax::new("", Encoding::Base64, 4);
 type HmacSha1 = hmac::Hmac<sha1::Sha1>;
 type Fields<'a> = Vec<(Cow<'a, str>, Cow<'a, str>)>;
 
-/// HMAC-SHA1 over the public URL and the sorted form fields, or over a URL that holds the
-/// body's hash.
+/// HMAC-SHA1 over the public URL and the sorted form fields. For a JSON body, it is over the URL
+/// alone, whose `bodySHA256` parameter holds the body's hash.
 #[derive(Clone)]
 pub(crate) struct Twilio(PublicUrl);
 
@@ -38,7 +38,7 @@ impl Twilio {
 impl Scheme for Twilio {
     fn key(&self, secret: Material<'_>) -> Result<Box<dyn SignatureKey>, SecretError> {
         Ok(Box::new(AuthToken {
-            mac: keyed(&KeyFormat::Text.derive(secret)?.0)?,
+            mac: init_mac(&KeyFormat::Text.derive(secret)?.0)?,
             scheme: self.clone(),
         }))
     }
@@ -62,14 +62,14 @@ impl Scheme for Twilio {
 
 impl Signer for Twilio {
     fn sign(&self, secret: Material<'_>, message: &Message<'_>) -> Result<String, SecretError> {
-        let mac = keyed(&KeyFormat::Text.derive(secret)?.0)?;
+        let mac = init_mac(&KeyFormat::Text.derive(secret)?.0)?;
         let fields = if self.body_hash(message).is_some() {
             Vec::new()
         } else {
             sorted(form_urlencoded::parse(message.body).collect())
         };
-        let url = self.0.spellings(message.head).next().unwrap_or_default();
-        Ok(SYNTAX.write(&fed(&mac, &url, &fields).finalize().into_bytes()))
+        let url = self.0.variants(message.head).next().unwrap_or_default();
+        Ok(SYNTAX.write(&mac_over(&mac, &url, &fields).finalize().into_bytes()))
     }
 
     fn query_for(&self, body: &[u8]) -> Option<String> {
@@ -104,10 +104,10 @@ impl SignatureKey for AuthToken {
             }
             fields = sorted(fields);
         }
-        for url in self.scheme.0.spellings(message.head) {
+        for url in self.scheme.0.variants(message.head) {
             let mut expected = None;
             let verdict = SYNTAX.any(message, 20..=20, |signature| {
-                let expected = expected.get_or_insert_with(|| fed(&self.mac, &url, &fields));
+                let expected = expected.get_or_insert_with(|| mac_over(&self.mac, &url, &fields));
                 expected.clone().verify_slice(signature).is_ok()
             });
             if verdict != Err(VerifyError::Mismatch) {
@@ -118,7 +118,7 @@ impl SignatureKey for AuthToken {
     }
 }
 
-fn fed(mac: &HmacSha1, url: &str, fields: &Fields<'_>) -> HmacSha1 {
+fn mac_over(mac: &HmacSha1, url: &str, fields: &Fields<'_>) -> HmacSha1 {
     let mut mac = mac.clone().chain_update(url);
     for (name, value) in fields {
         mac = mac.chain_update(&**name).chain_update(&**value);

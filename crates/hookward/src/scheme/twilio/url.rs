@@ -1,4 +1,5 @@
-//! The spellings of one URL that Twilio may have signed. Its back ends differ, so its SDKs try several.
+//! The variants of a URL that Twilio may have signed. Its back ends normalize URLs differently, so
+//! its own SDKs also try several.
 
 use std::iter;
 
@@ -25,7 +26,7 @@ const COMPONENT: &AsciiSet = &NON_ALPHANUMERIC
 #[derive(Clone)]
 pub(super) struct PublicUrl {
     url: Uri,
-    /// Each spelling of all that comes before the path. Empty if the URL is unusable.
+    /// Each variant of the scheme and authority. It is empty if the URL is invalid.
     origins: Vec<String>,
 }
 
@@ -47,8 +48,8 @@ impl PublicUrl {
         head.query().or(self.url.query())
     }
 
-    /// The usual spelling comes first, and the others are made only if they are asked for.
-    pub(super) fn spellings<'a>(&'a self, head: &Head<'a>) -> impl Iterator<Item = String> {
+    /// The usual variant comes first, and the others are computed lazily.
+    pub(super) fn variants<'a>(&'a self, head: &Head<'a>) -> impl Iterator<Item = String> {
         let path = match (self.url.path(), head.path()) {
             ("/", requested) if !requested.is_empty() => requested,
             (configured, _) => configured,
@@ -61,8 +62,8 @@ impl PublicUrl {
     }
 }
 
-/// Without and with the credentials, with the host as written and in lower case, and with the
-/// port as written and then removed or added.
+/// Every combination of: without and with the credentials; the host as written and in lower case;
+/// and with and without a port.
 fn origins(url: &Uri) -> Option<Vec<String>> {
     let (scheme, authority) = (url.scheme_str()?, url.authority()?);
     let default_port = match scheme {
@@ -85,8 +86,8 @@ fn origins(url: &Uri) -> Option<Vec<String>> {
     Some(distinct(origins))
 }
 
-/// The path and query with the root's slash left out, as a URL parser would write them, and with
-/// the query decoded and encoded again.
+/// Other variants of the path and query: without the root `/`, escaped as a WHATWG URL parser
+/// would, and with the query decoded and re-encoded.
 fn other_targets(path: &str, query: Option<&str>) -> Vec<String> {
     let parsed_path = utf8_percent_encode(path, PATH).to_string();
     let parsed_query = query.map(|query| utf8_percent_encode(query, QUERY).to_string());
@@ -94,12 +95,12 @@ fn other_targets(path: &str, query: Option<&str>) -> Vec<String> {
         target(path, query),
         target(if path == "/" { "" } else { path }, query),
         target(&parsed_path, parsed_query.as_deref()),
-        target(&parsed_path, query.map(encoded_again).as_deref()),
+        target(&parsed_path, query.map(reencode).as_deref()),
     ];
     distinct(targets).split_off(1)
 }
 
-fn encoded_again(query: &str) -> String {
+fn reencode(query: &str) -> String {
     let mut pairs = Vec::new();
     for (name, values) in group_fields(query.as_bytes()) {
         let name = utf8_percent_encode(&name, COMPONENT);
@@ -114,12 +115,12 @@ fn target(path: &str, query: Option<&str>) -> String {
     query.map_or_else(|| path.to_owned(), |query| format!("{path}?{query}"))
 }
 
-/// Each spelling costs a pass over the form.
-fn distinct(spellings: Vec<String>) -> Vec<String> {
+/// Removes duplicates, keeping the order, because each variant costs an HMAC over the whole form.
+fn distinct(variants: Vec<String>) -> Vec<String> {
     let mut kept = Vec::new();
-    for spelling in spellings {
-        if !kept.contains(&spelling) {
-            kept.push(spelling);
+    for variant in variants {
+        if !kept.contains(&variant) {
+            kept.push(variant);
         }
     }
     kept
