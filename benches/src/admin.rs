@@ -4,7 +4,7 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use hookward::{
     Provider,
-    inbox::{Action, Bulk, Filter, Inbox, InboxStore, State},
+    inbox::{Action, BulkAction, Filter, Inbox, InboxStore, State},
     testing::Sender,
 };
 use hookward_bench::{servers::Postgres, table};
@@ -80,7 +80,7 @@ async fn measure(store: &impl InboxStore) -> Vec<(&'static str, f64)> {
         ("A page from 20 days ago", Filter { until: days_ago(20), ..page() }, 51),
         ("A tenant that has none", Filter { tenant: text("none"), ..page() }, 0),
         ("A type that has none", Filter { event_type: text("none"), ..page() }, 0),
-        ("An error that none has", Filter { error: text("none"), ..page() }, 0),
+        ("An error that none has", Filter { error_contains: text("none"), ..page() }, 0),
         (
             "An endpoint and a provider that never meet",
             Filter { endpoint: text("endpoint 1"), provider: text("provider 2"), ..page() },
@@ -103,7 +103,7 @@ async fn measure(store: &impl InboxStore) -> Vec<(&'static str, f64)> {
     times.push(("Dead letters by error", median(groups).await));
 
     let start = Instant::now();
-    let replay = Bulk::plan(admin, Action::Retry, page()).await.unwrap();
+    let replay = BulkAction::plan(admin, Action::Retry, page()).await.unwrap();
     assert_eq!(replay.run(admin, drop).await.unwrap().changed, 5025);
     times.push(("Replaying 5,025 dead letters, once", start.elapsed().as_secs_f64() * 1e3));
 
@@ -118,9 +118,9 @@ async fn measure(store: &impl InboxStore) -> Vec<(&'static str, f64)> {
         }
     };
     let oldest = Filter { before: Some(50_001), ..page() };
-    let erasure = Bulk::plan(admin, Action::Erase, oldest).await.unwrap();
+    let erasure = BulkAction::plan(admin, Action::Erase, oldest).await.unwrap();
     tokio::select! {
-        tally = erasure.run(admin, drop) => assert_eq!(tally.unwrap().changed, 50_000),
+        progress = erasure.run(admin, drop) => assert_eq!(progress.unwrap().changed, 50_000),
         _ = intake => {}
     }
     times.push(("Erasing 50,000, once", start.elapsed().as_secs_f64() * 1e3));

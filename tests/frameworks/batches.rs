@@ -8,7 +8,7 @@ use hookward::{
     inbox::{Filter, Inbox, InboxAdmin, InboxStore},
     provider::Field,
     scheme::Hmac,
-    testing::{Fault, MemoryInboxStore, Sender},
+    testing::{MemoryInboxStore, Sender, StoreFault},
 };
 use hookward_tests::{all_providers, pair};
 
@@ -110,7 +110,7 @@ async fn a_batch_is_one_commit_even_when_the_store_refuses_it() {
     // The two requests share the first call, and then have one each.
     let store = MemoryInboxStore::new().with_faults({
         let calls = calls.clone();
-        move |_| (calls.fetch_add(1, Relaxed) < 2).then_some(Fault::Refused)
+        move |_| (calls.fetch_add(1, Relaxed) < 2).then_some(StoreFault::Rejected)
     });
     let (inbox, sender) = (Inbox::new(store.clone(), "test"), Sender::random(acme()));
     let verifier = Verifier::new(acme(), [sender.secret()]).unwrap();

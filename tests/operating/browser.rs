@@ -3,7 +3,7 @@ use std::{
     process::{Command, Stdio},
 };
 
-use hookward::inbox::{InboxAdmin, Pause, State};
+use hookward::inbox::{InboxAdmin, PauseScope, State};
 use hookward_tests::{eventually, programs::binary, servers::Process};
 use serde_json::json;
 
@@ -33,12 +33,12 @@ async fn an_operator_replays_erases_pauses_and_deletes() {
     assert!(store.show(1).await.unwrap().unwrap().1.body.is_empty());
 
     browser.click("Pause this tenant", "tenant south is paused").await;
-    assert_eq!(store.pauses().await.unwrap(), [Pause::new(None, Some("south")).unwrap()]);
+    assert_eq!(store.pauses().await.unwrap(), [PauseScope::new(None, Some("south")).unwrap()]);
     browser.click("Resume", "Oldest pending").await;
     eventually("it is resumed", async || store.pauses().await.unwrap().is_empty()).await;
 
     // By keyboard alone, past the skip link, the name and the three sections.
-    browser.click("Dead letters", "Mend the cause").await;
+    browser.click("Dead letters", "Fix the cause").await;
     browser.press(&format!("{}evt_4{ENTER}", TAB.repeat(6))).await;
     browser.expect("Erase matching").await;
     browser.click("invoice.paid", "Failed attempts").await;

@@ -61,7 +61,7 @@ async fn numbers(store: &SqliteStore, state: State) -> Vec<i64> {
     entries.iter().rev().map(|entry| entry.number).collect()
 }
 
-/// Stands for an application's own sign-in. A browser sends no role.
+/// A stand-in for an application's authentication. A browser sends no role.
 fn access(role: Option<&[u8]>) -> Option<Access> {
     match role {
         None => Some(Access::ReadWrite),

@@ -8,7 +8,7 @@ use std::{
 use hookward::{
     Delivery,
     inbox::{Inbox, InboxAdmin, Worker},
-    testing::{Fault, MemoryInboxStore, drain},
+    testing::{MemoryInboxStore, StoreFault, drain},
 };
 use hookward_tests::servers::run;
 use metrics_exporter_prometheus::PrometheusBuilder;
@@ -35,9 +35,9 @@ async fn a_worker_is_ready_only_while_it_runs_and_all_its_stores_answer() {
     let health = worker.health();
     assert!(!health.is_ready());
     let running = tokio::spawn(worker.runtime(Handle::current()).run_until(pending()));
-    let hang = Fault::SlowRequest(Duration::from_hours(1));
+    let hang = StoreFault::SlowRequest(Duration::from_hours(1));
     for (next, seconds) in
-        [(None, 1), (Some(Fault::Unavailable), 2), (None, 2), (Some(hang), 12), (None, 30)]
+        [(None, 1), (Some(StoreFault::Unavailable), 2), (None, 2), (Some(hang), 12), (None, 30)]
     {
         *fault.lock().unwrap() = next;
         sleep(Duration::from_secs(seconds)).await;
@@ -98,7 +98,7 @@ async fn a_handlers_span_links_to_the_spans_that_stored_its_deliveries() {
     let exporter = InMemorySpanExporter::default();
     let provider = SdkTracerProvider::builder().with_simple_exporter(exporter.clone()).build();
     let layer = tracing_opentelemetry::layer().with_tracer(provider.tracer("test"));
-    // With a subscriber for this thread alone, other tests could get the spans cached as unwanted.
+    // Global, because with a thread-local subscriber, other tests could cache these spans as disabled.
     tracing::subscriber::set_global_default(tracing_subscriber::registry().with(layer)).unwrap();
     let store = MemoryInboxStore::new();
     for (endpoint, id) in [("single", "1"), ("batched", "2"), ("batched", "3")] {

@@ -156,7 +156,7 @@ async fn nothing_is_acknowledged_before_its_commit_and_a_full_queue_gets_503() {
     let requests: Vec<_> = (0..4500).map(|_| sender.request("{}").sign()).collect();
     let statuses = join_all(requests.iter().map(|signed| deliver(&receiver, &inbox, signed))).await;
     assert_eq!(statuses, [503; 4500]);
-    assert!(hookward_tests::logs::take().contains("its queue is full"));
+    assert!(hookward_tests::logs::take().contains("queue is full"));
     drop(lock);
     eventually("service resumes", async || deliver(&receiver, &inbox, &requests[0]).await == 200)
         .await;

@@ -20,7 +20,7 @@ async fn storing_never_takes_a_pools_last_connections_and_gives_all_back() {
         let store = PgStore::open(pool.clone()).await.unwrap();
         let database = Database::set_up(store, Pool::Postgres(pool.clone())).await;
 
-        // A steady sender would keep one connection out for good.
+        // A steady sender would keep one connection checked out indefinitely.
         let sending = async {
             for id in 0.. {
                 assert_eq!(database.deliver(&format!("{size} {id}")).await, 200);

@@ -1,4 +1,4 @@
-//! Order keys and fair turns on real stores. The store in memory has the same in `hookward`'s own tests.
+//! Order keys and tenant fairness on real stores. `hookward`'s own tests cover the in-memory store.
 
 #[path = "../../crates/hookward/tests/inbox/ledger.rs"]
 mod ledger;
@@ -140,7 +140,7 @@ async fn a_worker_warns_of_an_endpoint_that_nobody_serves(database: Database<imp
     }
     let gated = Gated::new();
     let _elsewhere = start(gated.worker(&inboxes[1]).concurrency(1));
-    // On a thread of its own, where the log is captured.
+    // Runs on its own thread, where the log is captured.
     let joined = gated
         .worker(&inboxes[2])
         .and(gated.worker(&inboxes[3]))

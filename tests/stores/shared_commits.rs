@@ -47,7 +47,7 @@ async fn a_slow_transaction_gives_way_to_deliveries_in_any_process() {
     }
     let _worker = start(Worker::transactional(database.inbox.clone(), handler).max_attempts(1));
     gated.until_calls(1).await;
-    // Less than two handlers' turns, so no delivery may wait out more than one.
+    // Shorter than two slow transactions, so a delivery that waits for a second one fails.
     let receiver = Receiver::builder(Provider::doquill()).secret(database.sender.secret());
     let receiver = receiver.store_timeout(Duration::from_millis(3500)).build().unwrap();
     let sending = (0..20).zip([&database.inbox, &elsewhere].into_iter().cycle()).map(

@@ -1,4 +1,4 @@
-//! Postgres under default settings, with a party that is stuck, or a server that is set up oddly.
+//! Postgres with stuck sessions, dead connections, poolers and unusual server settings.
 
 use std::time::Duration;
 

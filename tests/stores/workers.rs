@@ -45,7 +45,7 @@ pub fn start(
     (stop, tokio::spawn(worker.run_until(async { drop(stopped.await) })))
 }
 
-/// Counts calls, and holds each until the gate lets it go.
+/// A handler that counts its calls, and blocks each until the test releases it.
 #[derive(Clone)]
 pub struct Gated(Arc<(AtomicU32, Semaphore)>);
 

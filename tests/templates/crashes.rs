@@ -1,4 +1,4 @@
-//! Kills, freezes and silent links at seeded random moments, under load from senders that retry.
+//! Kills and freezes replicas, and drops their traffic, at seeded random moments under load.
 //! `HOOKWARD_FAULTS` sets how many; the default is 8.
 
 use std::{
@@ -32,11 +32,11 @@ use crate::DOQUILL;
 
 const MS: Duration = Duration::from_millis(1);
 
-/// The last replica is never harmed, but the database may be.
+/// Faults are injected into the database and into every replica but the last.
 struct Load {
     replicas: Vec<SocketAddr>,
     is_over: AtomicBool,
-    /// Odd while the database is down, or may still seem so.
+    /// Odd while the database is down or replicas are still reconnecting, and even otherwise.
     outages: AtomicU32,
     healthy_replies: AtomicU32,
 }

@@ -163,7 +163,7 @@ async fn the_sqlite_template_serves_metrics_with_no_label_from_a_request() {
 }
 
 #[test]
-fn the_demo_shows_four_fates() {
+fn the_demo_shows_four_outcomes() {
     let output = run(&mut Command::new(binary("demo")));
     let fates: Vec<_> = output
         .lines()

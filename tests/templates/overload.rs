@@ -20,7 +20,8 @@ use crate::{DOQUILL, github};
 
 const LIMIT: usize = 2 << 20;
 
-/// Sends all but the last byte of `length` on each connection. Each task gives the status line's start.
+/// Sends all but the last byte of `length` on each connection. Each task returns the start of the
+/// response's status line.
 async fn stall(
     template: &Template,
     head: String,

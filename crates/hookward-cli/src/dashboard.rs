@@ -1,4 +1,5 @@
-//! `hookward dashboard`. The token is the link's path: a cookie would go to every port of the host.
+//! `hookward dashboard`. The access token is in the URL's path, because a browser would send a
+//! cookie to every port on the host.
 
 use std::net::Ipv4Addr;
 
@@ -21,10 +22,10 @@ use crate::{
 pub(crate) struct Dashboard {
     #[command(flatten)]
     database: Database,
-    /// The port on 127.0.0.1, or 0 for any that is free
+    /// The port on 127.0.0.1, or 0 for any free port
     #[arg(long, default_value_t = 4100)]
     port: u16,
-    /// Show everything, and change nothing
+    /// Allow viewing only
     #[arg(long)]
     read_only: bool,
 }
@@ -46,7 +47,7 @@ impl Dashboard {
             })?;
         let url = format!("http://{}/{token}/", listener.local_addr()?);
         output::print(&if json { output::to_json(&json!({ "url": url })) } else { url })?;
-        output::note("Open that link, and keep it to yourself. Ctrl-C ends it.");
+        output::note("Open that link, and do not share it. Press Ctrl-C to stop.");
         let _ = hookward_axum::serve(
             listener,
             Router::new().fallback_service(pages),
@@ -58,7 +59,7 @@ impl Dashboard {
 }
 
 fn guarded(store: impl InboxAdmin + 'static, token: &str, access: Access) -> MethodRouter {
-    // Digests are compared, so that the time taken says nothing of the token.
+    // Compares digests, so that the timing of the comparison reveals nothing about the token.
     let expected = Sha256::digest(token);
     dashboard(store, move |request: Parts| async move {
         match Sha256::digest(request.uri.path().trim_matches('/')) == expected {

@@ -7,14 +7,14 @@ use hookward::inbox::InboxAdmin;
 
 use crate::{Access, site::Site};
 
-/// Makes the dashboard of `store`. `guard` gets each request, with the extensions that your
-/// middleware added, and its error is sent as it is.
+/// Builds the dashboard for `store`. `guard` is called for each request, and sees the extensions
+/// that your middleware added. If it returns an error, that is the response.
 ///
-/// Call this once, outside the closure that builds each thread's `App`, so that all threads know of
-/// the changes that are under way.
+/// Call this once, outside the closure that builds each thread's `App`, so that every thread can
+/// report the progress of a bulk action.
 ///
-/// ```no_run
-/// use actix_web::{App, Error, HttpMessage, HttpRequest, HttpServer, error::ErrorForbidden};
+/// ```
+/// use actix_web::{App, Error, HttpMessage, HttpRequest, error::ErrorForbidden, test};
 /// use hookward_dashboard::{Access, actix::dashboard};
 /// # struct User { is_admin: bool }
 ///
@@ -25,10 +25,14 @@ use crate::{Access, site::Site};
 ///     }
 /// }
 ///
-/// # fn server(store: impl hookward::inbox::InboxAdmin + 'static) {
+/// # actix_web::rt::System::new().block_on(async {
+/// # let store = hookward::testing::MemoryInboxStore::new();
 /// let dashboard = dashboard(store, admins_only);
-/// let server = HttpServer::new(move || App::new().route("/admin/webhooks", dashboard.route()));
-/// # }
+/// let app = test::init_service(App::new().route("/admin/webhooks", dashboard.route())).await;
+///
+/// let anonymous = test::TestRequest::with_uri("/admin/webhooks").to_request();
+/// assert_eq!(test::call_service(&app, anonymous).await.status(), 403);
+/// # });
 /// ```
 pub fn dashboard<G, F>(store: impl InboxAdmin + 'static, guard: G) -> Dashboard<G>
 where
@@ -38,7 +42,7 @@ where
     Dashboard { site: Arc::new(Site::new(store)), guard }
 }
 
-/// What [`dashboard`] makes.
+/// A dashboard that can be mounted in each thread's `App`. See [`dashboard`].
 #[derive(Clone)]
 pub struct Dashboard<G> {
     site: Arc<Site>,
@@ -75,7 +79,7 @@ async fn respond(site: &Site, head: &HttpRequest, access: Access) -> HttpRespons
         origin: header("origin"),
         fetch_site: header("sec-fetch-site"),
     };
-    // actix-web is on an older `http`.
+    // actix-web uses an older version of the `http` crate, so the parts are converted one by one.
     let (reply, body) = site.respond(request, access).await.into_parts();
     let status = StatusCode::from_u16(reply.status.as_u16());
     let mut response = HttpResponse::build(status.unwrap_or(StatusCode::INTERNAL_SERVER_ERROR));

@@ -13,12 +13,15 @@ use hookward::inbox::InboxAdmin;
 
 use crate::{Access, site::Site};
 
-/// The dashboard of `store`. `guard` gets each request's head, with the extensions that your
-/// middleware added. Its error is sent as it is, so it can redirect to your sign-in page.
+/// Builds the dashboard for `store`. `guard` is called with each request's head, and sees the
+/// extensions that your middleware added. If it returns an error, that is the response, so it can
+/// redirect to your sign-in page.
 ///
 /// ```
-/// use axum::{Router, http::{StatusCode, request::Parts}};
+/// use axum::http::{Request, StatusCode, request::Parts};
+/// use axum::{Router, body::Body};
 /// use hookward_dashboard::{Access, axum::dashboard};
+/// use tower_service::Service;
 /// # #[derive(Clone)] struct User { is_admin: bool }
 ///
 /// async fn admins_only(request: Parts) -> Result<Access, StatusCode> {
@@ -28,9 +31,15 @@ use crate::{Access, site::Site};
 ///     }
 /// }
 ///
-/// # fn app(store: impl hookward::inbox::InboxAdmin + 'static) -> Router {
-/// Router::new().nest_service("/admin/webhooks", dashboard(store, admins_only))
-/// # }
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), hookward::BoxError> {
+/// # let store = hookward::testing::MemoryInboxStore::new();
+/// let mut app = Router::new().nest_service("/admin/webhooks", dashboard(store, admins_only));
+///
+/// for (is_admin, status) in [(true, 200), (false, 403)] {
+///     let request = Request::get("/admin/webhooks").extension(User { is_admin });
+///     assert_eq!(app.call(request.body(Body::empty())?).await?.status(), status);
+/// }
+/// # Ok(()) }
 /// ```
 pub fn dashboard<F, E, S>(
     store: impl InboxAdmin + 'static,

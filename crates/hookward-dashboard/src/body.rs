@@ -1,27 +1,27 @@
-//! A body as a page shows it. JSON is indented token by token, because parsing and printing it
-//! would reorder its keys and round its numbers.
+//! Formats a delivery's body for display. JSON is indented token by token, because parsing and
+//! printing it would reorder its keys and round its numbers.
 
 use serde::de::IgnoredAny;
 
 const MAX_SHOWN_BYTES: usize = 64 << 10;
-/// Deeper levels are not indented further, so that the page stays in proportion to the body.
+/// Deeper levels are not indented further, so that deep nesting cannot inflate the page.
 const MAX_INDENT: usize = 12;
 
 pub(crate) struct Body {
-    /// Each with its class in the style sheet, or an empty one.
+    /// Runs of text, each with its CSS class, which may be empty.
     pub(crate) pieces: Vec<(&'static str, String)>,
     pub(crate) size: u64,
-    pub(crate) is_cut: bool,
+    pub(crate) is_truncated: bool,
 }
 
 impl Body {
     pub(crate) fn new(body: &[u8]) -> Self {
-        let is_cut = body.len() > MAX_SHOWN_BYTES;
+        let is_truncated = body.len() > MAX_SHOWN_BYTES;
         let text = String::from_utf8_lossy(&body[..body.len().min(MAX_SHOWN_BYTES)]);
         let is_json = serde_json::from_str::<IgnoredAny>(&text)
-            .map_or_else(|error| is_cut && error.is_eof(), |_| true);
+            .map_or_else(|error| is_truncated && error.is_eof(), |_| true);
         let pieces = if is_json { indent(&text) } else { vec![("", text.into_owned())] };
-        Self { pieces, size: body.len() as u64, is_cut }
+        Self { pieces, size: body.len() as u64, is_truncated }
     }
 }
 

@@ -1,4 +1,4 @@
-//! Changes run as tasks, so that a long one outlives the request that started it.
+//! Runs bulk actions as background tasks, so that a long one outlives the request that started it.
 
 use std::{
     collections::VecDeque,
@@ -6,13 +6,14 @@ use std::{
     time::Duration,
 };
 
-use hookward::inbox::{Action, Bulk, InboxAdmin, Tally};
+use hookward::inbox::{Action, BulkAction, BulkProgress, InboxAdmin};
 
 use crate::words;
 
-const KEPT: usize = 64;
-/// A change that ends this soon is reported by the very next page.
-const PATIENCE: Duration = Duration::from_secs(2);
+const MAX_JOBS: usize = 64;
+/// How long the request waits for its job, so that a quick one is shown as finished on the next
+/// page.
+const WAIT_FOR_JOB: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub(crate) struct Jobs(Mutex<VecDeque<(String, Arc<Mutex<Job>>)>>);
@@ -21,8 +22,8 @@ pub(crate) struct Jobs(Mutex<VecDeque<(String, Arc<Mutex<Job>>)>>);
 pub(crate) struct Job {
     pub(crate) action: Action,
     pub(crate) total: u64,
-    pub(crate) tally: Tally,
-    pub(crate) is_over: bool,
+    pub(crate) progress: BulkProgress,
+    pub(crate) is_finished: bool,
     pub(crate) error: Option<String>,
 }
 
@@ -32,29 +33,29 @@ impl Jobs {
         &self,
         admin: Arc<dyn InboxAdmin>,
         action: Action,
-        bulk: Bulk,
+        bulk: BulkAction,
     ) -> String {
         let job = Job {
             action,
             total: bulk.total(),
-            tally: Tally::default(),
-            is_over: false,
+            progress: BulkProgress::default(),
+            is_finished: false,
             error: None,
         };
         let (id, job) = (format!("{:x}", fastrand::u64(..)), Arc::new(Mutex::new(job)));
         {
             let mut jobs = lock(&self.0);
             jobs.push_front((id.clone(), job.clone()));
-            jobs.truncate(KEPT);
+            jobs.truncate(MAX_JOBS);
         }
         let running = tokio::spawn(async move {
-            let result = bulk.run(&*admin, |tally| lock(&job).tally = tally).await;
+            let result = bulk.run(&*admin, |progress| lock(&job).progress = progress).await;
             let mut job = lock(&job);
-            (job.is_over, job.error) = (true, result.err().map(|error| error.to_string()));
-            let (action, count) = (words::verb(&action).to_lowercase(), job.tally.changed);
+            (job.is_finished, job.error) = (true, result.err().map(|error| error.to_string()));
+            let (action, count) = (words::verb(&action).to_lowercase(), job.progress.changed);
             tracing::info!(action, count, error = job.error, "the dashboard changed the inbox");
         });
-        let _ = tokio::time::timeout(PATIENCE, running).await;
+        let _ = tokio::time::timeout(WAIT_FOR_JOB, running).await;
         id
     }
 

@@ -1,10 +1,11 @@
-//! What each page reads from the store. Its template is in `templates/`, and escapes all text.
+//! Loads each page's data from the store. The templates are in `templates/`, and escape all text.
 
 use std::collections::BTreeMap;
 
 use askama::Template;
 use hookward::inbox::{
-    Action, Bulk, Entry, ErrorGroup, Failure, Filter, InboxAdmin, Overview, Pause, Record, State,
+    Action, BulkAction, EndpointOverview, Entry, ErrorGroup, FailedAttempt, Filter, InboxAdmin,
+    PauseScope, Record, State,
 };
 use http::StatusCode;
 
@@ -12,7 +13,7 @@ use crate::{
     body::Body,
     chart::Chart,
     jobs::Job,
-    query::{FILTERS, Query, gone},
+    query::{FILTERS, Query, no_such_delivery},
     reply::{Problem, Reply, download, reply},
     words,
 };
@@ -20,21 +21,21 @@ use crate::{
 const PAGE_SIZE: usize = 50;
 const MAX_GROUPS: u32 = 100;
 
-/// What every page has.
+/// The data that every page has.
 pub(crate) struct Context<'a> {
     pub(crate) admin: &'a dyn InboxAdmin,
     pub(crate) query: Query,
     pub(crate) can_write: bool,
-    /// The change that led to this page.
+    /// The bulk action that redirected to this page, whose progress is shown.
     pub(crate) job: Option<Job>,
 }
 
-/// A change that is yet to be confirmed.
+/// An action that is waiting for confirmation.
 pub(crate) struct Plan {
     pub(crate) action: Action,
-    /// The delivery, if it was chosen by itself.
+    /// The delivery's number, if the action is on a single delivery.
     pub(crate) number: Option<i64>,
-    pub(crate) bulk: Bulk,
+    pub(crate) bulk: BulkAction,
 }
 
 impl Plan {
@@ -58,7 +59,7 @@ impl Context<'_> {
             .query
             .parsed("number")?
             .ok_or_else(|| Problem::not_found("No delivery was named."))?;
-        self.admin.show(number).await?.ok_or_else(|| gone(number))
+        self.admin.show(number).await?.ok_or_else(|| no_such_delivery(number))
     }
 }
 
@@ -66,19 +67,19 @@ impl Context<'_> {
 #[template(path = "overview.html")]
 struct OverviewPage<'a> {
     context: &'a Context<'a>,
-    endpoints: Vec<(Overview, Chart)>,
-    pauses: Vec<Pause>,
+    endpoints: Vec<(EndpointOverview, Chart)>,
+    pauses: Vec<PauseScope>,
 }
 
 impl OverviewPage<'_> {
-    fn resume(pause: &Pause) -> Query {
+    fn resume(pause: &PauseScope) -> Query {
         let query = Query::default()
             .with("do", "resume")
             .with("endpoint", pause.endpoint().unwrap_or_default());
         query.with("tenant", pause.tenant().unwrap_or_default())
     }
 
-    fn counts(Overview { stats, .. }: &Overview) -> [(State, u64); 4] {
+    fn counts(EndpointOverview { stats, .. }: &EndpointOverview) -> [(State, u64); 4] {
         [
             (State::Pending, stats.pending),
             (State::Running, stats.running),
@@ -93,7 +94,7 @@ impl OverviewPage<'_> {
 }
 
 pub(crate) async fn overview(context: &Context<'_>) -> Result<Reply, Problem> {
-    let charted = |overview: Overview| {
+    let charted = |overview: EndpointOverview| {
         let chart = Chart::new(&overview.hours);
         (overview, chart)
     };
@@ -108,7 +109,8 @@ struct ListPage<'a> {
     entries: Vec<Entry>,
     /// Where the next page starts, if there is one.
     older: Option<i64>,
-    /// What is wrong with the filters. It is shown beside them, so that they can be corrected.
+    /// A validation error in the filters. It is shown beside the form, so that they can be
+    /// corrected.
     mistake: Option<String>,
 }
 
@@ -152,11 +154,11 @@ struct DeliveryPage<'a> {
     secret_name: String,
     headers: BTreeMap<String, String>,
     body: Body,
-    failures: Vec<Failure>,
+    failures: Vec<FailedAttempt>,
 }
 
 impl DeliveryPage<'_> {
-    /// Each with its label, and the name of the filter that finds others like it.
+    /// Each field's label, the name of its filter, and its value.
     fn facts(&self) -> Vec<(&str, &str, &str)> {
         let Entry { id, endpoint, provider, tenant, event_type, order_key, .. } = &self.entry;
         let facts = [
@@ -173,7 +175,8 @@ impl DeliveryPage<'_> {
             .collect()
     }
 
-    /// A lost lease leaves an error and no failure, and so did releases that kept no failures.
+    /// The last error, if it is not among the failed attempts. An expired lease sets an error
+    /// without adding one, and so did release 0.1.
     fn unlisted_error(&self) -> Option<&String> {
         self.entry
             .last_error
@@ -198,13 +201,14 @@ pub(crate) async fn body(context: &Context<'_>) -> Result<Reply, Problem> {
 struct ConfirmPage<'a> {
     context: &'a Context<'a>,
     plan: &'a Plan,
-    /// Holds the count, and leaves out whatever arrives after it.
+    /// The query that confirms the action. It carries the count that was shown, and excludes
+    /// deliveries that arrive later.
     agreed: Query,
     back: Query,
 }
 
 pub(crate) fn confirm(context: &Context<'_>, plan: &Plan) -> Result<Reply, Problem> {
-    let (query, newest) = (&context.query, plan.bulk.newest().unwrap_or(0));
+    let (query, newest) = (&context.query, plan.bulk.max_number().unwrap_or(0));
     let agreed = query.with("count", plan.bulk.total()).with("before", newest.saturating_add(1));
     let back = match plan.number {
         Some(number) => Query::view("delivery").with("number", number),

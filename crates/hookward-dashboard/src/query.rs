@@ -1,12 +1,13 @@
-//! The query, which holds all of a page's state: which view it is, and its filters.
+//! The query string, which holds all of a page's state: its view and its filters.
 
 use std::{collections::BTreeMap, fmt, str::FromStr};
 
-use hookward::inbox::{Entry, Filter, InboxAdmin, Pause};
+use hookward::inbox::{Entry, Filter, InboxAdmin, PauseScope};
 
 use crate::reply::Problem;
 
-/// The names that choose deliveries, and their labels. `like` is a delivery with the same error.
+/// The name and label of each filter. `like` is a delivery's number, and selects those with the
+/// same last error.
 pub(crate) const FILTERS: [(&str, &str); 11] = [
     ("id", "Id"),
     ("endpoint", "Endpoint"),
@@ -21,18 +22,19 @@ pub(crate) const FILTERS: [(&str, &str); 11] = [
     ("like", "Same error as"),
 ];
 
-/// It displays as a relative link.
+/// `Display` writes it as a relative link.
 #[derive(Clone, Default)]
 pub(crate) struct Query(BTreeMap<String, String>);
 
 impl Query {
-    /// A form sends its empty fields too. They are dropped.
+    /// Drops empty values, which a form sends for fields that were left blank.
     pub(crate) fn parse(query: &str) -> Self {
         let pairs = form_urlencoded::parse(query.as_bytes()).into_owned();
         Self(pairs.filter(|(_, value)| !value.is_empty()).collect())
     }
 
-    /// Drops the spaces that come with pasted text. Our own links are exact, and need none of this.
+    /// Trims the whitespace that comes with pasted text. It is applied only to form input, because
+    /// the values in our own links must match exactly.
     pub(crate) fn trimmed(&self) -> Self {
         self.0.iter().fold(Self::default(), |query, (name, value)| query.with(name, value.trim()))
     }
@@ -41,12 +43,12 @@ impl Query {
         Self::default().with("view", view)
     }
 
-    /// Another view of the same deliveries.
+    /// The same filters, in another view.
     pub(crate) fn to(&self, view: &str) -> Self {
         FILTERS.iter().fold(Self::view(view), |query, (name, _)| query.with(name, self.text(name)))
     }
 
-    /// An empty value removes the name.
+    /// Sets a parameter, or removes it if the value is empty.
     pub(crate) fn with(&self, name: &str, value: impl ToString) -> Self {
         let mut query = self.clone();
         query.0.insert(name.to_owned(), value.to_string());
@@ -75,8 +77,8 @@ impl Query {
         FILTERS.iter().filter_map(|(name, label)| Some((*label, self.get(name)?))).collect()
     }
 
-    pub(crate) fn pause(&self) -> Result<Pause, Problem> {
-        Pause::new(self.get("endpoint"), self.get("tenant")).map_err(Problem::bad_request)
+    pub(crate) fn pause(&self) -> Result<PauseScope, Problem> {
+        PauseScope::new(self.get("endpoint"), self.get("tenant")).map_err(Problem::bad_request)
     }
 
     pub(crate) async fn filter(&self, admin: &dyn InboxAdmin) -> Result<Filter, Problem> {
@@ -97,7 +99,7 @@ impl Query {
             event_type: text("type"),
             id: text("id"),
             order_key: text("key"),
-            error: text("error"),
+            error_contains: text("error"),
             exact_error,
             since: time("since")?,
             until: time("until")?,
@@ -116,11 +118,11 @@ impl fmt::Display for Query {
 
 /// One delivery, without reading its body.
 pub(crate) async fn entry(admin: &dyn InboxAdmin, number: i64) -> Result<Entry, Problem> {
-    admin.entry(number).await?.ok_or_else(|| gone(number))
+    admin.entry(number).await?.ok_or_else(|| no_such_delivery(number))
 }
 
-pub(crate) fn gone(number: i64) -> Problem {
+pub(crate) fn no_such_delivery(number: i64) -> Problem {
     Problem::not_found(format!(
-        "There is no delivery {number}. It may have been deleted, or outlived its retention."
+        "There is no delivery {number}. It may have been deleted, or pruned after its retention period."
     ))
 }

@@ -1,4 +1,4 @@
-//! Responses, and the headers that every one of them carries.
+//! Responses, and the security headers that all of them carry.
 
 use bytes::Bytes;
 use hookward::BoxError;
@@ -15,7 +15,8 @@ pub(crate) fn reply(content_type: &'static str, body: impl Into<Bytes>) -> Reply
         (header::CONTENT_TYPE, content_type),
         (header::CONTENT_SECURITY_POLICY, POLICY),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
-        // With `no-referrer`, browsers would blank the `Origin` of our own forms.
+        // With `no-referrer`, browsers would send `Origin: null` from our own forms, which fails
+        // the CSRF check.
         (header::REFERRER_POLICY, "same-origin"),
         (header::CACHE_CONTROL, "no-store"),
     ];
@@ -32,7 +33,7 @@ pub(crate) fn redirect(link: &str) -> Result<Reply, Problem> {
     Ok(reply)
 }
 
-/// A body as a file, which no browser will render.
+/// Serves a body as an attachment, so that no browser renders it.
 pub(crate) fn download(body: Bytes) -> Reply {
     let mut reply = reply("application/octet-stream", body);
     let attachment = HeaderValue::from_static("attachment; filename=body");
@@ -40,7 +41,7 @@ pub(crate) fn download(body: Bytes) -> Reply {
     reply
 }
 
-/// Why a request gets an error page.
+/// The contents of an error page.
 pub(crate) struct Problem {
     pub(crate) status: StatusCode,
     pub(crate) title: &'static str,
@@ -69,7 +70,7 @@ impl Problem {
     }
 }
 
-/// For the store's errors.
+/// Converts a store's error.
 impl From<BoxError> for Problem {
     fn from(error: BoxError) -> Self {
         let detail = format!("{error}. Reload the page to try again.");

@@ -1,8 +1,8 @@
-//! What each request may do, and which page or change it is for.
+//! Routing and access control, independent of the web framework.
 
 use std::sync::Arc;
 
-use hookward::inbox::{Action, Bulk, InboxAdmin, State};
+use hookward::inbox::{Action, BulkAction, InboxAdmin, State};
 use http::StatusCode;
 
 use crate::{
@@ -19,7 +19,7 @@ pub(crate) struct Site {
     jobs: Jobs,
 }
 
-/// What the site needs of a request. No request's body is read.
+/// The parts of a request that the dashboard uses. It never reads a request's body.
 #[derive(Clone, Copy)]
 pub(crate) struct Request<'a> {
     pub(crate) method: &'a str,
@@ -30,7 +30,8 @@ pub(crate) struct Request<'a> {
 }
 
 impl Request<'_> {
-    /// Browsers send `Sec-Fetch-Site` only to HTTPS and loopback, and `Origin` with every POST.
+    /// The CSRF check. Browsers send `Sec-Fetch-Site` only to HTTPS and loopback hosts, so it falls
+    /// back to `Origin`, which they send with every POST.
     fn is_same_origin(&self) -> bool {
         match (self.fetch_site, self.origin.and_then(|origin| origin.split_once("://"))) {
             (Some(site), _) => site == "same-origin",
@@ -68,6 +69,7 @@ impl Site {
 
     async fn show(&self, context: &Context<'_>) -> Result<Reply, Problem> {
         match context.query.text("view") {
+            // A submitted form has `typed` set, and is redirected to its trimmed query.
             _ if context.query.get("typed").is_some() => {
                 redirect(&context.query.with("typed", "").trimmed().to_string())
             }
@@ -102,13 +104,13 @@ impl Site {
         }
         let plan = plan(context).await?;
         if query.parsed("count")?.is_none_or(|confirmed: u64| plan.bulk.total() > confirmed) {
-            // More match now than were agreed to, so it asks again.
+            // More deliveries match than the operator confirmed, so ask again.
             return redirect(&query.with("view", "confirm").to_string());
         }
         let next = match (plan.number, plan.action) {
             (Some(_), Action::Delete) => Query::view("list"),
             (Some(number), _) => Query::view("delivery").with("number", number),
-            // The delivery that stands for the error may be about to lose it.
+            // `like` refers to a delivery's last error, which this action may change or remove.
             (None, _) if query.get("like").is_some() => Query::view("dead"),
             (None, _) => query.to("list"),
         };
@@ -140,12 +142,12 @@ async fn plan(context: &Context<'_>) -> Result<Plan, Problem> {
                     entry.state
                 )));
             }
-            Bulk::of(action, &entry)
+            BulkAction::single(action, &entry)
         }
         None if query.filters().is_empty() => {
             return Err(Problem::bad_request("Choose a filter first."));
         }
-        None => Bulk::plan(admin, action, query.filter(admin).await?).await?,
+        None => BulkAction::plan(admin, action, query.filter(admin).await?).await?,
     };
     Ok(Plan { action, number, bulk })
 }

@@ -1,4 +1,5 @@
-//! Numbers, times and actions as the pages write them. Templates pass references.
+//! Formats numbers, times and actions for the pages. Arguments are references, because that is how
+//! templates pass them.
 
 use std::time::{Duration, SystemTime};
 
@@ -25,7 +26,7 @@ pub(crate) fn state(entry: &Entry) -> &'static str {
     if entry.is_erased { "erased" } else { entry.state.as_str() }
 }
 
-/// With its thousands set apart.
+/// Formats with thousands separators.
 pub(crate) fn number(number: &u64) -> String {
     match *number {
         small @ ..1000 => small.to_string(),
@@ -58,7 +59,7 @@ pub(crate) fn exact(time: &SystemTime) -> String {
     time.map(|time| time.strftime("%Y-%m-%d %H:%M:%S UTC").to_string()).unwrap_or_default()
 }
 
-/// The start of a text that may be as long as a body.
+/// Truncates a field from a request, which may be as long as a body.
 pub(crate) fn short(text: &str) -> String {
     match text.char_indices().nth(200) {
         Some((end, _)) => format!("{}…", &text[..end]),

@@ -1,22 +1,29 @@
-//! Hookward's dedupe store on Redis, so that replicas handle a repeat once between them.
+//! A dedupe store on Redis, so that a repeat is handled once across all replicas.
 //!
 //! ```no_run
-//! # async fn run() -> Result<(), hookward::BoxError> {
+//! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), hookward::BoxError> {
+//! use std::time::Duration;
+//! use hookward::dedupe::{Claim, DedupeStore, Key, Token};
 //! use hookward::{Provider, Receiver};
 //!
 //! let store = hookward_redis::RedisStore::connect("redis://127.0.0.1").await?;
 //! let receiver = Receiver::builder(Provider::doquill())
 //!     .secret_from_env("DOQUILL_WEBHOOK_SECRET")
-//!     .dedupe(store, "renders")
+//!     .dedupe(store.clone(), "renders")
 //!     .build()?;
+//!
+//! // The receiver claims each id before it calls the handler. Only one replica wins.
+//! let (key, lease) = (Key::new("renders", None, "msg_1"), Duration::from_secs(30));
+//! assert_eq!(store.claim(key, Token(1), lease).await?, Claim::Won);
+//! assert_eq!(store.claim(key, Token(2), lease).await?, Claim::InFlight);
 //! # Ok(()) }
 //! ```
 //!
-//! An id is the key `hookward:` and 32 hex digits. It holds the claim's token or `done`, and
-//! expires by itself. For `rediss://`, turn on one of the `redis` crate's TLS features, as the
-//! `redis-replicas` template does.
+//! Each id is stored under the key `hookward:` followed by 32 hex digits, with an expiry. The value
+//! is the claim's token, or `done`. For `rediss://`, turn on one of the `redis` crate's TLS
+//! features, as the `redis-replicas` template does.
 
-mod link;
+mod connection;
 
 use std::{fmt, sync::Arc, time::Duration};
 
@@ -30,12 +37,13 @@ use redis::{
     io::tcp::TcpSettings,
 };
 
-use link::Link;
+use connection::Reconnecting;
 
-/// For connecting, and for each reply.
+/// The timeout for connecting, and for each reply.
 const TIMEOUT: Duration = Duration::from_secs(3);
 
-// Each script touches one key, so it works on a cluster, and each is safe to run twice.
+// Each script touches one key, so it works on Redis Cluster. Each is idempotent, so it can be
+// retried.
 const CLAIM: &str = "
     local held = redis.call('GET', KEYS[1])
     if held == 'done' then return 2 end
@@ -50,32 +58,34 @@ const DELETE_IF: &str = "
     if redis.call('GET', KEYS[1]) == ARGV[1] then redis.call('DEL', KEYS[1]) end
     return 0";
 
-/// A dedupe store on any async Redis connection. Clones share it.
+/// A dedupe store on any async Redis connection. Clones share the connection. See [the crate's
+/// example](crate).
 #[derive(Clone)]
-pub struct RedisStore<C = ConnectionManager>(Arc<Link<C>>);
+pub struct RedisStore<C = ConnectionManager>(Arc<Reconnecting<C>>);
 
 impl RedisStore {
-    /// Connects to one server. After any failed call it connects anew, and so follows a failover.
+    /// Connects to one server. It reconnects after any failed call, and so follows a failover.
     pub async fn connect(url: impl IntoConnectionInfo) -> RedisResult<Self> {
         let tcp = TcpSettings::default().set_nodelay(true);
         let client = Client::open(url.into_connection_info()?.set_tcp_settings(tcp))?;
-        // Every delivery prompts a new try, so a backoff would only delay recovery.
+        // Each delivery triggers a new connection attempt, so a backoff would only delay recovery.
         let config = ConnectionManagerConfig::new()
             .set_number_of_retries(0)
             .set_connection_timeout(Some(TIMEOUT))
             .set_response_timeout(Some(TIMEOUT));
         let first = ConnectionManager::new_with_config(client.clone(), config.clone()).await?;
-        // A manager by itself keeps a silent or read-only connection, and a refused AUTH, for ever.
+        // `ConnectionManager` does not reconnect when the server stops answering, turns read-only
+        // or rejects AUTH, so the whole manager is replaced.
         let reconnect =
             move || ConnectionManager::new_lazy_with_config(client.clone(), config.clone());
-        Ok(Self(Arc::new(Link::new(first, Some(Box::new(reconnect))))))
+        Ok(Self(Arc::new(Reconnecting::new(first, Some(Box::new(reconnect))))))
     }
 }
 
 impl<C: ConnectionLike + Clone> RedisStore<C> {
     /// Uses a connection of your own, such as a cluster connection. It must reconnect by itself.
     pub fn new(connection: C) -> Self {
-        Self(Arc::new(Link::new(connection, None)))
+        Self(Arc::new(Reconnecting::new(connection, None)))
     }
 }
 
@@ -108,7 +118,8 @@ impl<C> fmt::Debug for RedisStore<C> {
     }
 }
 
-/// `EVAL` costs a few more bytes than `EVALSHA`, and never a second round trip.
+/// Uses `EVAL`, which sends a few more bytes than `EVALSHA` but never needs a second round trip to
+/// load the script.
 fn eval(script: &str, key: Key, value: impl fmt::Display, expiry: Duration) -> Cmd {
     let millis = u64::try_from(expiry.as_millis()).unwrap_or(u64::MAX).clamp(1, 1 << 52);
     let mut command = redis::cmd("EVAL");

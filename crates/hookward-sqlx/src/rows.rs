@@ -1,10 +1,10 @@
-//! From the columns that both databases return to the inbox's types. No conversion can fail, so a
-//! row that was edited by hand cannot fail the rest of its batch.
+//! Converts the rows that both databases return to the inbox's types. The conversions clamp bad
+//! values instead of failing, so a row that was edited by hand cannot fail the rest of its batch.
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use hookward::inbox::{
-    Entry, ErrorGroup, Failure, Pause, Record, State,
+    Entry, ErrorGroup, FailedAttempt, PauseScope, Record, State,
     driver::{ClaimedDelivery, Progress},
 };
 
@@ -21,7 +21,7 @@ pub(crate) fn count(stored: i64) -> u32 {
     stored.max(0).try_into().unwrap_or(u32::MAX)
 }
 
-/// `ready` and `blocked` are kinds of pending.
+/// The stored states `ready` and `blocked` both map to `Pending`.
 pub(crate) fn state(stored: &str) -> State {
     stored.parse().unwrap_or(State::Pending)
 }
@@ -82,36 +82,17 @@ pub(crate) type EntryRow =
     (i64, String, String, Text, Text, Text, Text, String, bool, i64, i64, i64, Text);
 
 pub(crate) fn entry(row: EntryRow) -> Entry {
-    let (
-        number,
-        endpoint,
-        provider,
-        tenant,
-        id,
-        event_type,
-        order_key,
-        stored_state,
-        is_erased,
-        attempts,
-        received_at,
-        due_at,
-        last_error,
-    ) = row;
-    Entry {
-        number,
-        endpoint,
-        provider,
-        tenant,
-        id,
-        event_type,
-        order_key,
-        state: state(&stored_state),
-        is_erased,
-        attempts: count(attempts),
-        received_at: time(received_at),
-        due_at: time(due_at),
-        last_error,
-    }
+    let mut entry = Entry::new(row.0, row.1, row.2, time(row.10));
+    entry.tenant = row.3;
+    entry.id = row.4;
+    entry.event_type = row.5;
+    entry.order_key = row.6;
+    entry.state = state(&row.7);
+    entry.is_erased = row.8;
+    entry.attempts = count(row.9);
+    entry.due_at = time(row.11);
+    entry.last_error = row.12;
+    entry
 }
 
 pub(crate) fn found((number, stored_state): (i64, String)) -> (i64, State) {
@@ -122,14 +103,18 @@ pub(crate) fn found((number, stored_state): (i64, String)) -> (i64, State) {
 pub(crate) type GroupRow = (String, String, i64, i64, i64);
 
 pub(crate) fn group((endpoint, error, count, newest, died_at): GroupRow) -> ErrorGroup {
-    ErrorGroup { endpoint, error, count: count.unsigned_abs(), newest, last_died_at: time(died_at) }
+    let mut group = ErrorGroup::new(endpoint, error);
+    group.count = count.unsigned_abs();
+    group.newest = newest;
+    group.last_died_at = time(died_at);
+    group
 }
 
-pub(crate) fn failure((failed_at, error): (i64, String)) -> Failure {
-    Failure { failed_at: time(failed_at), error }
+pub(crate) fn failure((failed_at, error): (i64, String)) -> FailedAttempt {
+    FailedAttempt::new(time(failed_at), error)
 }
 
-/// The table's check keeps out the one row that is not a pause.
-pub(crate) fn pause((endpoint, tenant): (Text, Text)) -> Result<Pause, hookward::BoxError> {
-    Pause::new(endpoint.as_deref(), tenant.as_deref())
+/// This cannot fail in practice: the table's `CHECK` forbids a row in which both names are empty.
+pub(crate) fn pause((endpoint, tenant): (Text, Text)) -> Result<PauseScope, hookward::BoxError> {
+    PauseScope::new(endpoint.as_deref(), tenant.as_deref())
 }

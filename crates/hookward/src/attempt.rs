@@ -4,9 +4,9 @@ use std::time::SystemTime;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Attempt {
-    /// Which attempt it is, from 1.
+    /// The number of this attempt, starting at 1.
     pub number: u32,
-    /// Whether a failure now makes the delivery a dead letter.
+    /// Whether this is the last attempt, so that a failure makes the delivery a dead letter.
     pub is_last: bool,
     /// When the inbox stored the delivery.
     pub received_at: SystemTime,

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use axum::{Router, http::StatusCode, response::Redirect, routing::get};
 use hookward::{
     BoxError, Delivery, Provider,
-    inbox::{HandlerError, Inbox, InboxAdmin, Pause, Worker},
+    inbox::{HandlerError, Inbox, InboxAdmin, PauseScope, Worker},
     testing::{MemoryInboxStore, Sender, doquill},
 };
 use hookward_dashboard::{Access, axum::dashboard};
@@ -16,7 +16,7 @@ const STEP: Duration = Duration::from_mins(10);
 const STEPS: u32 = 24 * 6;
 const TENANTS: [&str; 4] = ["acme", "globex", "initech", "umbrella"];
 
-/// It needs a runtime of one thread, whose clock it can pause.
+/// Must run on a current-thread runtime, because it pauses the clock.
 pub async fn run() -> Result<(), BoxError> {
     time::pause();
     let store = MemoryInboxStore::starting_at(SystemTime::now() - STEP * STEPS);
@@ -24,7 +24,7 @@ pub async fn run() -> Result<(), BoxError> {
     for step in 1..=STEPS {
         time::sleep_until(start + STEP * step).await;
         if step == STEPS - 5 {
-            store.pause(&Pause::new(Some("renders"), Some("initech"))?).await?;
+            store.pause(&PauseScope::new(Some("renders"), Some("initech"))?).await?;
         }
         // Quiet at night, and busy by day.
         let load = 1.2 - (f64::from(step) / 21.0).cos();

@@ -51,8 +51,8 @@ async fn main() -> Result<(), BoxError> {
     let client = Client::builder(TokioExecutor::new()).build_http::<Body>();
     for (name, request) in requests {
         let status = client.request(request.to_http(&url)).await?.status().to_string();
-        let fate = handled.try_recv().unwrap_or_else(|_| "the handler did not run".to_owned());
-        println!("{name:<11}{status:<18}{fate}");
+        let outcome = handled.try_recv().unwrap_or_else(|_| "the handler did not run".to_owned());
+        println!("{name:<11}{status:<18}{outcome}");
     }
     Ok(())
 }

@@ -23,7 +23,8 @@ struct Subscription {
     status: String,
 }
 
-/// Doquill's and Stripe's. In each, a customer's events go one at a time, oldest first.
+/// The inboxes for Doquill and Stripe. In each, a customer's events are handled one at a time,
+/// oldest first.
 pub fn inboxes(store: PgStore) -> (Inbox<PgStore>, Inbox<PgStore>) {
     let renders =
         Inbox::new(store.clone(), "renders").order_by(|delivery: &Delivery| {
@@ -83,11 +84,11 @@ async fn update(
     mut transaction: Transaction<PgStore>,
     notifier: Notifier,
 ) -> Result<(), HandlerError> {
-    // It came late, and would overwrite what a newer event wrote.
+    // This event arrived out of order, and would overwrite what a newer one wrote.
     if delivery.is_superseded() {
         return Ok(());
     }
-    // Slow work comes before the transaction's first use.
+    // Do slow work before the first call to `connection()`, which begins the transaction.
     notifier.changed(delivery, customer).await?;
     let update = sqlx::query(statement).bind(delivery.tenant()).bind(customer).bind(value);
     update.execute(transaction.connection().await?).await?;
@@ -111,7 +112,8 @@ mod tests {
 
     use super::*;
 
-    /// Its service answers 429 to the first 50 calls, which is more than a delivery has attempts.
+    /// A notifier whose service answers 429 to the first 50 calls, which is more than
+    /// `max_attempts`.
     async fn limited_notifier() -> Result<Notifier, BoxError> {
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
         let (url, calls) =

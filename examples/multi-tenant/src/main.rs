@@ -1,5 +1,5 @@
-//! Receives Doquill's and Stripe's events for many tenants, on axum and Postgres. One worker handles
-//! both: tenants take turns, and each customer's events go in order.
+//! Receives Doquill's and Stripe's events for many tenants, on axum and Postgres. One worker
+//! handles both: tenants are served round-robin, and each customer's events are handled in order.
 
 mod handlers;
 mod notifier;
@@ -14,7 +14,7 @@ use hookward_sqlx::PgStore;
 use notifier::Notifier;
 use sqlx::{Connection, PgConnection, PgPool};
 
-/// The lock is for replicas that start together.
+/// The advisory lock keeps replicas that start together from racing to create the tables.
 const TABLES: &str = "
     SELECT pg_advisory_xact_lock(hashtext('customers'));
     CREATE TABLE IF NOT EXISTS webhook_secrets (

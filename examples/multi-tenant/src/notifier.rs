@@ -1,4 +1,4 @@
-//! A call to another service, which limits its rate.
+//! Calls another service, which has a rate limit.
 
 use std::time::{Duration, SystemTime};
 
@@ -17,7 +17,7 @@ impl Notifier {
         Ok(Self { client: Client::builder().timeout(Duration::from_secs(20)).build()?, url })
     }
 
-    /// A handler can run twice, so the call carries a key by which its receiver drops a repeat.
+    /// A handler can run twice, so the call carries an idempotency key.
     pub async fn changed(&self, delivery: &Delivery, customer: &str) -> Result<(), HandlerError> {
         let (tenant, id) =
             (delivery.tenant().unwrap_or_default(), delivery.id().unwrap_or_default());

@@ -53,8 +53,9 @@ async fn open(url: &str) -> Result<PgStore, BoxError> {
     // A pool would hide a refused connection behind half a minute of retries.
     let mut connection =
         PgConnection::connect(url).await.map_err(|error| format!("DATABASE_URL: {error}"))?;
-    // No unique constraint: a row is committed together with its delivery's completion.
-    // The lock is for replicas that start together.
+    // No unique constraint is needed: each row commits in the transaction that marks its delivery
+    // as handled. The advisory lock keeps replicas that start together from racing to create the
+    // table.
     let create = "SELECT pg_advisory_xact_lock(hashtext('renders'));
         CREATE TABLE IF NOT EXISTS renders (event_id text NOT NULL)";
     sqlx::raw_sql(create).execute(&mut connection).await?;
@@ -62,8 +63,8 @@ async fn open(url: &str) -> Result<PgStore, BoxError> {
     Ok(PgStore::open(PgPool::connect(url).await?).await?)
 }
 
-/// Gets whatever is due, from one event to 256. What goes through `transaction` happens exactly
-/// once. After an error, the event that caused it is found, and retried for about a day.
+/// Gets a batch of 1 to 256 due events. Writes through `transaction` happen exactly once. After an
+/// error, the worker isolates the event that caused it, and retries that one for about a day.
 async fn on_doquill(
     batch: Vec<WebhookEvent>,
     mut transaction: Transaction<PgStore>,

@@ -1,4 +1,5 @@
-//! An axum receiver to run as several replicas: Redis sees that a repeat is handled by one.
+//! An axum receiver to run as several replicas. They dedupe through Redis, so only one handles each
+//! event.
 
 mod process;
 
@@ -13,7 +14,8 @@ use hookward_redis::RedisStore;
 #[tokio::main]
 async fn main() -> Result<(), BoxError> {
     process::init_logging()?;
-    // Without a choice, rustls panics as soon as any other crate turns on its second provider.
+    // Unless a crypto provider is chosen, rustls panics as soon as any dependency enables a second
+    // one.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     let url = env::var("REDIS_URL").map_err(|_| "REDIS_URL is not set")?;
     let store =

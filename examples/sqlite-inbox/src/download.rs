@@ -8,7 +8,8 @@ use reqwest::{Client, Url, header::HeaderValue};
 use tokio::{fs::File, io::AsyncWriteExt};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-');
-/// A silent server would otherwise hold one of the worker's handlers until its timeout.
+/// Without this, a server that stops answering would occupy a handler slot until the handler's
+/// timeout.
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(Clone)]
@@ -49,7 +50,7 @@ impl Downloads {
         Ok(Some(Self { client, api, authorization, folder }))
     }
 
-    /// Saves the file as `<file_id>_<filename>`, whole or not at all.
+    /// Saves the file as `<file_id>_<filename>`, atomically.
     pub async fn save(&self, render: &RenderSucceeded) -> Result<(), BoxError> {
         let url = format!("{}{}", self.api.as_str().trim_end_matches('/'), render.download_path());
         let request = self.client.get(url).header("authorization", self.authorization.clone());
@@ -73,7 +74,7 @@ impl Downloads {
         file.flush().await?;
         file.sync_all().await?;
 
-        // Whoever started the job chose `filename`, so it must not be able to name a folder.
+        // `filename` is untrusted input, so it is sanitized to prevent path traversal.
         let name = format!("{}_{}", utf8_percent_encode(&render.file_id, ESCAPED), render.filename);
         temporary.persist(self.folder.join(sanitize_filename::sanitize(name)))?;
         Ok(File::open(&self.folder).await?.sync_all().await?)

@@ -25,7 +25,7 @@ async fn main() -> Result<(), BoxError> {
     let davi = davi.rotating(env::var("DAVI_ROTATING").is_ok_and(|value| value.trim() == "1"));
     let davi = env::var_os("DAVI_WEBHOOK_SECRET").map(|_| davi.build()).transpose()?;
     let downloads = Downloads::from_env()?;
-    // On an address of its own, because the webhook's is public.
+    // Metrics get their own address, because the webhook's address is public.
     if let Ok(address) = env::var("METRICS_ADDR") {
         PrometheusBuilder::new()
             .with_http_listener(address.trim().parse::<SocketAddr>()?)
@@ -61,21 +61,23 @@ async fn open(url: &str) -> Result<SqliteStore, BoxError> {
         return Err("DATABASE_URL must look like sqlite://FILE".into());
     }
     let store = SqliteStore::open_with(url.trim().parse()?).await?;
-    // No unique constraint: a row is committed together with its delivery's completion.
+    // No unique constraint is needed: each row commits in the transaction that marks its delivery
+    // as handled.
     sqlx::query("CREATE TABLE IF NOT EXISTS renders (event_id TEXT NOT NULL)")
         .execute(store.pool())
         .await?;
     Ok(store)
 }
 
-/// An error is retried for about a day. What goes through `transaction` happens exactly once.
+/// An error is retried for about a day. Writes through `transaction` happen exactly once.
 async fn on_doquill(
     WebhookEvent { event, delivery }: WebhookEvent,
     mut transaction: Transaction<SqliteStore>,
     downloads: Option<Downloads>,
 ) -> Result<(), HandlerError> {
     if let Event::RenderSucceeded(render) = &event {
-        // Slow work comes before the transaction's first use, and is safe to repeat.
+        // Slow work goes before `connection()`, which begins the transaction. It must be
+        // idempotent.
         if let Some(downloads) = downloads {
             downloads.save(render).await?;
         }

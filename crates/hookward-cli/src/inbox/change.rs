@@ -1,4 +1,4 @@
-//! `retry`, `erase` and `delete`, for one delivery or for all that match.
+//! `retry`, `erase` and `delete`, for one delivery or for all that match a filter.
 
 use std::{
     io::{self, IsTerminal},
@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Result, bail, ensure};
 use clap::Args;
-use hookward::inbox::{Action, Bulk, Filter, InboxAdmin, State, Tally};
+use hookward::inbox::{Action, BulkAction, BulkProgress, Filter, InboxAdmin, State};
 use serde_json::json;
 
 use super::{failed, filter::Filters, find, view::View};
@@ -51,7 +51,7 @@ async fn change_one(
 ) -> Result<View> {
     let ((entry, _), (verb, past)) = (find(admin, number).await?, words(action));
     if entry.is_erased && action == Action::Retry {
-        bail!(Failed(format!("delivery {number} was erased, so there is nothing to handle")));
+        bail!(Failed(format!("delivery {number} was erased, so it cannot be retried")));
     }
     if !yes && action != Action::Retry {
         let effect = effect(action, u64::from(entry.state != State::Done));
@@ -75,7 +75,7 @@ async fn change_all(
     filter: Filter,
     yes: bool,
 ) -> Result<View> {
-    let bulk = Bulk::plan(admin, action, filter).await.map_err(failed)?;
+    let bulk = BulkAction::plan(admin, action, filter).await.map_err(failed)?;
     let (total, (verb, past)) = (bulk.total(), words(action));
     if !yes && total > 0 {
         let states = [State::Pending, State::Running, State::Done, State::Dead];
@@ -86,22 +86,22 @@ async fn change_all(
         confirm(&format!("{verb} {total} {noun} ({}){effect}", counts.join(", ")))?;
     }
     let (mut so_far, mut reported_at) = (0, Instant::now());
-    let result = bulk.run(admin, |tally| {
-        so_far = tally.changed;
+    let result = bulk.run(admin, |progress| {
+        so_far = progress.changed;
         if reported_at.elapsed() >= Duration::from_secs(1) {
             output::note(&format!("{past} {so_far} of {total}"));
             reported_at = Instant::now();
         }
     });
     let result = result.await;
-    let Tally { changed, skipped, .. } =
+    let BulkProgress { changed, skipped, .. } =
         result.map_err(|error| Failed(format!("{past} {so_far} of {total}, then: {error}")))?;
     let mut view =
         View { text: format!("{past} {changed} of {total}"), json: json!({ past: changed }) };
     if skipped > 0 {
         view.text += &format!("; {skipped} were running or had changed");
         view.json["skipped"] = skipped.into();
-        // Whoever must remove data has to know that some may be left.
+        // After an erase or delete, skipped deliveries still hold data, so the command must fail.
         ensure!(action == Action::Retry, Failed(format!("{}, so run it again", view.text)));
     }
     Ok(view)
@@ -118,8 +118,8 @@ fn words(action: Action) -> (&'static str, &'static str) {
 fn effect(action: Action, unhandled: u64) -> String {
     match (action, unhandled) {
         (Action::Retry, _) => String::new(),
-        (_, 0) => " for good".to_owned(),
-        _ => format!(" for good, and {unhandled} will never be handled"),
+        (_, 0) => " permanently".to_owned(),
+        _ => format!(" permanently, and {unhandled} will never be handled"),
     }
 }
 
@@ -128,7 +128,7 @@ fn confirm(plan: &str) -> Result<()> {
         io::stdin().is_terminal(),
         "this would {plan}; there is no terminal to confirm on, so give --yes"
     );
-    output::note(&format!("This will {plan}. Go on? [y/N]"));
+    output::note(&format!("This will {plan}. Continue? [y/N]"));
     let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
     ensure!(
         matches!(&*answer.trim().to_lowercase(), "y" | "yes"),

@@ -1,4 +1,4 @@
-//! Opens the database. No message quotes its address, which may hold a password.
+//! Opens the database. Error messages never quote its URL, which may contain a password.
 
 use std::{sync::Arc, time::Duration};
 
@@ -74,13 +74,13 @@ async fn open(address: &str, migrate: bool) -> Result<Store> {
 
 async fn sqlite(options: SqliteConnectOptions, migrate: bool) -> Result<Store> {
     if migrate {
-        return Ok(Store::Sqlite(SqliteStore::open_with(options).await.map_err(alone)?));
+        return Ok(Store::Sqlite(SqliteStore::open_with(options).await.map_err(message_only)?));
     }
     ensure!(
         options.get_filename().is_file(),
         "there is no SQLite file at the database's path; check it, or run `hookward inbox migrate`"
     );
-    Ok(Store::Sqlite(SqliteStore::attach(options).await.map_err(alone)?))
+    Ok(Store::Sqlite(SqliteStore::attach(options).await.map_err(message_only)?))
 }
 
 async fn postgres(options: PgConnectOptions, migrate: bool) -> Result<Store> {
@@ -99,14 +99,14 @@ async fn postgres(options: PgConnectOptions, migrate: bool) -> Result<Store> {
     } else {
         PgStore::attach(pool.clone()).await
     };
-    Ok(Store::Postgres(store.map_err(alone)?, pool))
+    Ok(Store::Postgres(store.map_err(message_only)?, pool))
 }
 
 fn bad_url(error: sqlx::Error) -> anyhow::Error {
     anyhow!("the database URL is not valid: {error}")
 }
 
-/// Its message already holds its sources', which anyhow would print again.
-fn alone(error: hookward_sqlx::OpenError) -> anyhow::Error {
+/// Keeps only the message. It already includes its source's, which anyhow would print again.
+fn message_only(error: hookward_sqlx::OpenError) -> anyhow::Error {
     anyhow!("{error}")
 }

@@ -1,11 +1,11 @@
-//! The options that choose deliveries.
+//! The options that select deliveries.
 
 use std::time::SystemTime;
 
 use clap::{Args, builder::NonEmptyStringValueParser as Name};
 use hookward::inbox::{Filter, State};
 
-/// None may be empty, which is what an unset shell variable gives.
+/// Empty values are rejected, because they usually come from an unset shell variable.
 #[derive(Args, Default, PartialEq)]
 #[command(next_help_heading = "Filters")]
 pub(super) struct Filters {
@@ -43,29 +43,17 @@ pub(super) struct Filters {
 
 impl From<Filters> for Filter {
     fn from(filters: Filters) -> Self {
-        let Filters {
-            endpoint,
-            provider,
-            tenant,
-            state,
-            event_type,
-            id,
-            order_key,
-            error,
-            since,
-            until,
-        } = filters;
         Self {
-            endpoint,
-            provider,
-            tenant,
-            state,
-            event_type,
-            id,
-            order_key,
-            error,
-            since,
-            until,
+            endpoint: filters.endpoint,
+            provider: filters.provider,
+            tenant: filters.tenant,
+            state: filters.state,
+            event_type: filters.event_type,
+            id: filters.id,
+            order_key: filters.order_key,
+            error_contains: filters.error,
+            since: filters.since,
+            until: filters.until,
             ..Self::default()
         }
     }

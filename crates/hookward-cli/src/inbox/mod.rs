@@ -12,7 +12,7 @@ use connect::Database;
 use filter::Filters;
 use hookward::{
     BoxError,
-    inbox::{Action, Entry, Filter, InboxAdmin, Pause, Record},
+    inbox::{Action, Entry, Filter, InboxAdmin, PauseScope, Record},
 };
 use serde_json::json;
 use view::View;
@@ -46,7 +46,7 @@ enum Command {
         #[command(flatten)]
         filters: Filters,
     },
-    /// Count the dead deliveries by their last error, for the 100 commonest
+    /// Count the dead deliveries by their last error, for the 100 most common errors
     #[command(mut_arg("state", |state| state.hide(true)))]
     Errors(Filters),
     /// Show one delivery, with its failed attempts, headers and body
@@ -54,7 +54,8 @@ enum Command {
         /// The delivery's number, from `list`
         number: i64,
     },
-    /// Make deliveries pending again, with no attempts. Filters take the dead, unless --state is given
+    /// Make deliveries pending again, and reset their attempts. A filter selects only dead ones,
+    /// unless --state is given
     Retry {
         /// Retry every dead delivery that matches, without asking
         #[arg(long, conflicts_with_all = ["number", "state"])]
@@ -62,11 +63,12 @@ enum Command {
         #[command(flatten)]
         change: Change,
     },
-    /// Remove bodies, headers and errors for good. Ids stay, so repeats are still dropped
+    /// Permanently remove bodies, headers and errors. Ids are kept, so repeats are still dropped
     Erase(Change),
-    /// Delete deliveries for good. A repeat of one then counts as new
+    /// Permanently delete deliveries. A repeat of one then counts as new
     Delete(Change),
-    /// Stop all workers from taking an endpoint's or a tenant's deliveries, which are still stored
+    /// Stop all workers from claiming an endpoint's or a tenant's deliveries. New ones are still
+    /// stored
     Pause(Scope),
     /// Lift a pause
     Resume(Scope),
@@ -88,7 +90,9 @@ struct Scope {
 impl Inbox {
     pub(crate) async fn run(self, json: bool) -> Result<()> {
         let store = self.database.open(matches!(self.command, Command::Migrate)).await?;
-        let view = (self.command.run(&*store.admin()).await, store.close().await).0?;
+        let view = self.command.run(&*store.admin()).await;
+        store.close().await;
+        let view = view?;
         output::print(&if json { output::to_json(&view.json) } else { view.text })
     }
 }
@@ -152,8 +156,9 @@ impl Command {
 }
 
 impl Scope {
-    fn pause(&self) -> Result<Pause> {
-        Pause::new(self.endpoint.as_deref(), self.tenant.as_deref()).map_err(|error| anyhow!(error))
+    fn pause(&self) -> Result<PauseScope> {
+        PauseScope::new(self.endpoint.as_deref(), self.tenant.as_deref())
+            .map_err(|error| anyhow!(error))
     }
 }
 

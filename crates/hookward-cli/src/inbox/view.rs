@@ -4,16 +4,16 @@ use std::time::SystemTime;
 
 use anyhow::Result;
 use base64::{Engine, engine::general_purpose::STANDARD as BASE64};
-use hookward::inbox::{Entry, ErrorGroup, Failure, Pause, Record, Stats};
+use hookward::inbox::{Entry, ErrorGroup, FailedAttempt, PauseScope, Record, Stats};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::output;
 
-/// A longer cell would push the other rows off the screen. `show` and `--json` have all of it.
+/// Longer cells are truncated, to keep the table readable. `show` and `--json` print them in full.
 const MAX_CELL_CHARS: usize = 60;
 
-/// A result in both forms. The text is escaped already.
+/// A command's output, as text and as JSON. The text is already escaped for the terminal.
 pub(super) struct View {
     pub(super) text: String,
     pub(super) json: Value,
@@ -21,7 +21,7 @@ pub(super) struct View {
 
 type Field = (&'static str, Value);
 
-pub(super) fn stats(stats: &Stats, pauses: &[Pause]) -> Result<View> {
+pub(super) fn stats(stats: &Stats, pauses: &[PauseScope]) -> Result<View> {
     let mut view = fields(vec![
         ("pending", stats.pending.into()),
         ("running", stats.running.into()),
@@ -42,7 +42,7 @@ pub(super) fn stats(stats: &Stats, pauses: &[Pause]) -> Result<View> {
 pub(super) fn errors(groups: &[ErrorGroup]) -> Result<View> {
     let columns = ["count", "endpoint", "last_died_at", "newest", "error"];
     let rows = Vec::from_iter(groups.iter().map(|group| {
-        let ErrorGroup { endpoint, error, count, newest, last_died_at } = group;
+        let ErrorGroup { endpoint, error, count, newest, last_died_at, .. } = group;
         let values =
             [json!(count), json!(endpoint), time(*last_died_at), json!(newest), json!(error)];
         Value::from_iter(columns.into_iter().zip(values))
@@ -57,7 +57,7 @@ pub(super) fn list(entries: &[Entry], limit: u32) -> Result<View> {
     let columns =
         ["number", "state", "attempts", "received_at", "endpoint", "type", "id", "last_error"];
     let rows: Vec<Value> =
-        entries.iter().map(|entry| progress(entry).into_iter().collect()).collect();
+        entries.iter().map(|entry| entry_fields(entry).into_iter().collect()).collect();
     let cells = rows.iter().map(|row| columns.map(|column| shorten(plain(&row[column]))));
     let table = output::table([columns.map(str::to_uppercase)].into_iter().chain(cells))?;
     let text = match entries.last() {
@@ -70,12 +70,12 @@ pub(super) fn list(entries: &[Entry], limit: u32) -> Result<View> {
     Ok(View { text, json: rows.into() })
 }
 
-pub(super) fn delivery(entry: &Entry, record: &Record, failures: &[Failure]) -> Result<View> {
+pub(super) fn delivery(entry: &Entry, record: &Record, failures: &[FailedAttempt]) -> Result<View> {
     let headers = serde_json::from_str(&record.headers).unwrap_or_else(|_| json!(record.headers));
-    let mut all = progress(entry);
+    let mut all = entry_fields(entry);
     all.extend([("secret_name", json!(record.secret_name)), ("headers", headers)]);
     let View { mut text, mut json } = fields(all)?;
-    for Failure { failed_at, error } in failures {
+    for FailedAttempt { failed_at, error, .. } in failures {
         text += &format!("\nfailed at {}: {}", plain(&time(*failed_at)), output::escape(error));
     }
     json["failures"] = failures
@@ -93,7 +93,7 @@ fn time(time: SystemTime) -> Value {
     json!(Timestamp::try_from(time).ok().map(|time| format!("{time:.0}")))
 }
 
-fn progress(entry: &Entry) -> Vec<Field> {
+fn entry_fields(entry: &Entry) -> Vec<Field> {
     vec![
         ("number", entry.number.into()),
         ("state", entry.state.as_str().into()),

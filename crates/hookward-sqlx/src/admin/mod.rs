@@ -1,12 +1,11 @@
-//! The operator's statements that read the same on both databases. `$1` is the endpoint, or null
-//! for all.
+//! The operator's SQL that is the same on both databases.
 
 pub(crate) mod overview;
 pub(crate) mod search;
 
 use hookward::inbox::State;
 
-/// Each part is the condition of one index.
+/// `$1` is the endpoint, or null for all. Each `WHERE` matches the condition of one partial index.
 pub(crate) fn count(state: State) -> &'static str {
     match state {
         State::Pending => {
@@ -21,7 +20,7 @@ pub(crate) fn count(state: State) -> &'static str {
     }
 }
 
-/// `$2` is the time now.
+/// `$1` is the endpoint, or null for all. `$2` is the current time.
 pub(crate) const OLDEST_PENDING: &str = "
     SELECT $2 - min(received_at) FROM (
         SELECT endpoint, received_at FROM hookward_inbox WHERE state = 'ready'
@@ -29,7 +28,7 @@ pub(crate) const OLDEST_PENDING: &str = "
         UNION ALL SELECT endpoint, received_at FROM hookward_inbox WHERE state = 'pending' AND token IS NULL
     ) AS pending WHERE $1 IS NULL OR endpoint = $1";
 
-/// Gives a [`RecordRow`](crate::rows::RecordRow). Here and below, `$1` is the number.
+/// Returns the [`RecordRow`](crate::rows::RecordRow) of delivery `$1`.
 pub(crate) const RECORD: &str = "
     SELECT provider, tenant, id, event_type, secret_name, data_path, headers, body
     FROM hookward_records WHERE number = $1";
@@ -37,12 +36,13 @@ pub(crate) const RECORD: &str = "
 pub(crate) const FAILURES: &str =
     "SELECT failed_at, error FROM hookward_failures WHERE number = $1 ORDER BY serial DESC";
 
-/// Here and in the next, the endpoint and the tenant are each null for all.
+/// In `PAUSE` and `RESUME`, `$1` is the endpoint and `$2` the tenant. Null means all, and is stored
+/// as an empty string.
 pub(crate) const PAUSE: &str = "INSERT INTO hookward_pauses VALUES (coalesce($1, ''), coalesce($2, '')) ON CONFLICT DO NOTHING";
 pub(crate) const RESUME: &str = "DELETE FROM hookward_pauses WHERE endpoint = coalesce($1, '') AND tenant = coalesce($2, '') RETURNING 1";
 pub(crate) const PAUSES: &str = "SELECT nullif(endpoint, ''), nullif(tenant, '') FROM hookward_pauses ORDER BY endpoint, tenant";
 
-/// `$1` is the time now.
+/// `$1` is the current time.
 pub(crate) const UNATTENDED: &str = "
     SELECT endpoint FROM (
         SELECT endpoint FROM hookward_inbox WHERE state = 'ready' AND due_at <= $1 - 1000

@@ -1,14 +1,15 @@
-//! Every endpoint at a glance. Done rows, of which there may be millions, are read from their index.
+//! The summary of every endpoint. There may be millions of done rows, so those are read from their
+//! index alone.
 
 use std::collections::BTreeMap;
 
-use hookward::inbox::{Overview, State};
+use hookward::inbox::{EndpointOverview, State};
 
 use crate::rows::{duration, state, time};
 
 const HOUR: i64 = 3_600_000;
 
-/// Gives [`Row`]s. `$1` is the [`first_hour`].
+/// Returns [`Row`]s. `$1` is the [`first_hour`].
 pub(crate) const STATEMENT: &str = "
     WITH done AS MATERIALIZED (
         SELECT endpoint, count(*) AS total, max(received_at) AS newest FROM hookward_inbox
@@ -29,16 +30,20 @@ pub(crate) const STATEMENT: &str = "
             AND due_at >= $1 AND received_at >= $1
     ) AS events GROUP BY 1, 2, 3";
 
-/// The endpoint, what is counted, its hour or -1, the count, and the earliest and latest time.
-/// An `arrival` is a done delivery, counted once more for its hour.
+/// The endpoint; the kind of row that was counted; the index of its hour, or -1 if it has none in
+/// the last day; the count; and the earliest and latest time.
+///
+/// The kind is a state, `failure` or `arrival`. An `arrival` is a done delivery, counted a second
+/// time to place it in its hour.
 pub(crate) type Row = (String, String, i64, i64, i64, i64);
 
+/// The start of the first of the 24 hours that an overview covers.
 pub(crate) fn first_hour(now: i64) -> i64 {
     (now / HOUR - 23) * HOUR
 }
 
-pub(crate) fn assemble(rows: Vec<Row>, now: i64) -> Vec<Overview> {
-    let mut endpoints = BTreeMap::<String, Overview>::new();
+pub(crate) fn assemble(rows: Vec<Row>, now: i64) -> Vec<EndpointOverview> {
+    let mut endpoints = BTreeMap::<String, EndpointOverview>::new();
     for (endpoint, kind, hour, count, earliest, latest) in rows {
         let (overview, count) =
             (endpoints.entry(endpoint.clone()).or_default(), count.unsigned_abs());

@@ -1,5 +1,5 @@
-//! Statements that take a filter. Each has only the conditions that were asked for, so that the
-//! database can choose an index. Every value is bound.
+//! Builds the SQL for a [`Filter`]. A statement has only the conditions that are set, so that the
+//! database can choose an index. Values are always bound, never interpolated.
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -8,18 +8,19 @@ use sqlx::{Database, Encode, QueryBuilder, Type};
 
 use crate::rows::millis;
 
-/// Where the two databases differ.
+/// The SQL that differs between the two databases.
 pub(crate) trait Dialect: Database {
-    /// The function that gives the position of one text in another, or zero.
+    /// The function that returns the position of a substring, or zero if it is absent.
     const POSITION: &str;
-    /// Matches `record.id` to the value that goes between the parts, through its index.
+    /// An extra condition that lets a search by `record.id` use its index, as the SQL before and
+    /// after the bound value.
     const ID_INDEX: Option<[&str; 2]>;
 
-    /// `hookward_inbox AS delivery` and `hookward_records AS record`, joined.
+    /// The join of `hookward_inbox AS delivery` and `hookward_records AS record`.
     fn tables(filter: &Filter) -> &'static str;
 }
 
-/// Gives [`EntryRow`](crate::rows::EntryRow)s.
+/// Returns [`EntryRow`](crate::rows::EntryRow)s.
 pub(crate) fn list<D: Bindable>(filter: &Filter) -> QueryBuilder<D> {
     let mut sql = QueryBuilder::new(
         "SELECT number, endpoint, provider, tenant, id, event_type, delivery.order_key,
@@ -38,7 +39,7 @@ pub(crate) fn list<D: Bindable>(filter: &Filter) -> QueryBuilder<D> {
     sql
 }
 
-/// Gives each number and its state.
+/// Returns each delivery's number and state.
 pub(crate) fn find<D: Bindable>(filter: &Filter) -> QueryBuilder<D> {
     let mut sql =
         QueryBuilder::new("SELECT number, CASE WHEN token IS NULL THEN state ELSE 'running' END");
@@ -47,7 +48,7 @@ pub(crate) fn find<D: Bindable>(filter: &Filter) -> QueryBuilder<D> {
     sql
 }
 
-/// Gives [`GroupRow`](crate::rows::GroupRow)s.
+/// Returns [`GroupRow`](crate::rows::GroupRow)s.
 pub(crate) fn dead_by_error<D: Bindable>(filter: &Filter) -> QueryBuilder<D> {
     let mut sql = QueryBuilder::new(
         "SELECT endpoint, coalesce(last_error, ''), count(*), max(number), max(due_at)",
@@ -86,12 +87,12 @@ fn matching<D: Bindable>(sql: &mut QueryBuilder<D>, filter: &Filter) {
         (["event_type = ", ""], &filter.event_type),
         (["id = ", ""], &filter.id),
         (["delivery.order_key = ", ""], &filter.order_key),
-        ([&contains, ")) > 0"], &filter.error),
+        ([&contains, ")) > 0"], &filter.error_contains),
         (["coalesce(last_error, '') = ", ""], &filter.exact_error),
     ];
     for ([start, end], text) in texts.into_iter().chain(D::ID_INDEX.map(|sql| (sql, &filter.id))) {
         if let Some(text) = text {
-            // As when it was stored.
+            // NUL was replaced in the same way when the text was stored.
             D::text(sql.push(" AND ").push(start), text.replace('\0', "\u{fffd}"));
             sql.push(end);
         }
@@ -108,7 +109,7 @@ fn matching<D: Bindable>(sql: &mut QueryBuilder<D>, filter: &Filter) {
     }
 }
 
-/// Spares each function above the bounds that binding needs.
+/// Wraps `push_bind`, so that the functions above need not repeat its trait bounds.
 pub(crate) trait Bindable: Dialect {
     fn text(sql: &mut QueryBuilder<Self>, text: String);
     fn number(sql: &mut QueryBuilder<Self>, number: i64);

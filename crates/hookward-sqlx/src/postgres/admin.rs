@@ -4,7 +4,8 @@ use async_trait::async_trait;
 use hookward::{
     BoxError,
     inbox::{
-        Action, Entry, ErrorGroup, Failure, Filter, InboxAdmin, Overview, Pause, Record, State,
+        Action, EndpointOverview, Entry, ErrorGroup, FailedAttempt, Filter, InboxAdmin, PauseScope,
+        Record, State,
         driver::{PruneParams, SettleParams, StoreError},
     },
 };
@@ -16,8 +17,8 @@ use crate::{
     rows,
 };
 
-/// Here and in the next two, `$1` has the numbers and `$2` the state that they must be in, if any.
-/// The first column adds up to how many were changed.
+/// In `RETRY`, `ERASE` and `DELETE`, `$1` holds the delivery numbers, and `$2` the state that they
+/// must be in, or null. The sum of the first column is how many were changed.
 const RETRY: &str = "
     WITH retried AS (
         UPDATE hookward_inbox
@@ -29,7 +30,7 @@ const RETRY: &str = "
     )
     SELECT count(*) FROM retried";
 
-/// One that was never handled gives up its order key, so that it supersedes no other.
+/// A delivery that was never handled loses its order key, so that it does not supersede others.
 const ERASE: &str = "
     WITH chosen AS (
         SELECT number, endpoint, lane, CASE WHEN state <> 'done' THEN order_key END AS freed_key
@@ -70,8 +71,8 @@ const OLD_BODIES: &str = "
     WHERE state = 'done' AND endpoint = $1 AND erased = false AND due_at <= hookward_now() - $2
     LIMIT $3 FOR UPDATE SKIP LOCKED";
 
-/// It runs before the changes are settled, while their tokens still say whose they are. A second
-/// try adds nothing. `$5` is how many older failures stay.
+/// Runs before `SETTLE`, which clears the tokens that this checks. It is idempotent. `$5` is how
+/// many earlier failed attempts to keep.
 const ADD_FAILURES: &str = "
     WITH added AS (
         INSERT INTO hookward_failures (number, token, endpoint, failed_at, error)
@@ -97,14 +98,14 @@ impl search::Dialect for Postgres {
 }
 
 impl PgStore {
-    /// The server's clock, which all stored times follow.
+    /// The server's current time. All stored times use the server's clock.
     pub(super) async fn now(&self) -> Result<i64, StoreError> {
         let (now,) =
             self.0.admin.fetch(query("SELECT hookward_now()")).await?.pop().unwrap_or_default();
         Ok(now)
     }
 
-    /// Asks nothing of the database if no change has an error.
+    /// Records the failed attempts among the changes. If there are none, it makes no query.
     pub(super) async fn add_failures(&self, params: SettleParams<'_>) -> Result<(), StoreError> {
         let failed = params.changes.iter().filter_map(|change| {
             change.failure().map(|error| (change.number, change.token.0, error))
@@ -112,7 +113,10 @@ impl PgStore {
         let (numbers, tokens, errors): (Vec<_>, Vec<_>, Vec<_>) = failed.collect();
         if !numbers.is_empty() {
             let add = query(ADD_FAILURES).bind(params.endpoint).bind(numbers).bind(tokens);
-            self.0.work.fetch::<()>(add.bind(errors).bind(Failure::KEPT as i64 - 1)).await?;
+            self.0
+                .work
+                .fetch::<()>(add.bind(errors).bind(FailedAttempt::MAX_KEPT as i64 - 1))
+                .await?;
         }
         Ok(())
     }
@@ -141,7 +145,7 @@ impl InboxAdmin for PgStore {
         Ok(age.map(rows::duration))
     }
 
-    async fn overview(&self) -> Result<Vec<Overview>, BoxError> {
+    async fn overview(&self) -> Result<Vec<EndpointOverview>, BoxError> {
         let now = self.now().await?;
         let counts = query(overview::STATEMENT).bind(overview::first_hour(now));
         Ok(overview::assemble(self.0.admin.fetch(counts).await?, now))
@@ -168,7 +172,7 @@ impl InboxAdmin for PgStore {
         Ok(entry.zip(record.map(rows::record)))
     }
 
-    async fn failures(&self, number: i64) -> Result<Vec<Failure>, BoxError> {
+    async fn failures(&self, number: i64) -> Result<Vec<FailedAttempt>, BoxError> {
         let failures = self.0.admin.fetch(query(admin::FAILURES).bind(number)).await?;
         Ok(failures.into_iter().map(rows::failure).collect())
     }
@@ -189,17 +193,17 @@ impl InboxAdmin for PgStore {
         Ok(counts.iter().map(|(count,)| count.unsigned_abs()).sum())
     }
 
-    async fn pause(&self, pause: &Pause) -> Result<(), BoxError> {
+    async fn pause(&self, pause: &PauseScope) -> Result<(), BoxError> {
         let pause = query(admin::PAUSE).bind(pause.endpoint()).bind(pause.tenant());
         Ok(self.0.admin.fetch::<()>(pause).await.map(drop)?)
     }
 
-    async fn resume(&self, pause: &Pause) -> Result<bool, BoxError> {
+    async fn resume(&self, pause: &PauseScope) -> Result<bool, BoxError> {
         let resume = query(admin::RESUME).bind(pause.endpoint()).bind(pause.tenant());
         Ok(!self.0.admin.fetch::<()>(resume).await?.is_empty())
     }
 
-    async fn pauses(&self) -> Result<Vec<Pause>, BoxError> {
+    async fn pauses(&self) -> Result<Vec<PauseScope>, BoxError> {
         self.0.admin.fetch(query(admin::PAUSES)).await?.into_iter().map(rows::pause).collect()
     }
 }

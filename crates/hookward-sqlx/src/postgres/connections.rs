@@ -1,5 +1,5 @@
-//! The store's own connections. A sqlx pool would not do: it pings each connection that comes back,
-//! with no timeout, so a link that has gone silent keeps its place in the pool for ever.
+//! A small connection pool. sqlx's own pool is not used because it pings each returned connection
+//! with no timeout, so a connection that stops answering would occupy its slot forever.
 
 use std::{
     collections::VecDeque,
@@ -21,28 +21,32 @@ use tokio::{
 use super::server::{Purpose, Server};
 
 /// A connection that has been idle for this long is pinged before it is used.
-const TRUSTED_FOR: Duration = Duration::from_millis(500);
-const PING_TIME: Duration = Duration::from_secs(1);
+const PING_AFTER: Duration = Duration::from_millis(500);
+/// How long a ping may take before a new connection is raced against it.
+const PING_TIMEOUT: Duration = Duration::from_secs(1);
 
 type Query<'q> = sqlx::query::Query<'q, Postgres, PgArguments>;
 
 pub(super) struct Connections {
     server: Arc<Server>,
     purpose: Purpose,
+    /// See [`Server::setup`].
     setup: Option<Arc<str>>,
-    places: Arc<Semaphore>,
-    /// Has a clone for each caller that waits for a place.
+    permits: Arc<Semaphore>,
+    /// Cloned by each caller that is waiting for a permit, so that its strong count tells whether
+    /// there are any. `Semaphore` does not expose that.
     waiting: Arc<()>,
     /// The most recently used is last.
-    idle: Mutex<VecDeque<Link>>,
+    idle: Mutex<VecDeque<PooledConnection>>,
 }
 
-/// A connection. Dropping it closes it, so one that is abandoned part way is never used again.
-pub(super) struct Link {
+/// Dropping this closes the connection, so one that was abandoned in the middle of a call is never
+/// reused.
+pub(super) struct PooledConnection {
     pub(super) connection: PgConnection,
-    /// Changes when the store stops trusting the connections that were open.
+    /// Changes when the store invalidates all open connections.
     pub(super) reset: watch::Receiver<()>,
-    /// The lease that a transaction was opened for in advance, and that transaction's name.
+    /// The lease token and name of a transaction that the previous commit began in advance.
     pub(super) begun: Option<(Token, String)>,
     opened_at: Instant,
     used_at: Instant,
@@ -55,21 +59,21 @@ impl Connections {
             server,
             purpose,
             setup,
-            places: Arc::new(Semaphore::new(size)),
+            permits: Arc::new(Semaphore::new(size)),
             waiting: Arc::default(),
             idle: Mutex::default(),
         }
     }
 
-    /// Runs one statement as a transaction of its own.
+    /// Runs one statement in a transaction of its own.
     pub(super) async fn fetch<T: for<'r> FromRow<'r, PgRow>>(
         &self,
         query: Query<'_>,
     ) -> Result<Vec<T>, StoreError> {
-        let _place = self.place().await?;
-        let mut link = self.take().await?;
+        let _permit = self.permit().await?;
+        let mut pooled = self.check_out().await?;
         let begin = self.setup.clone().filter(|_| self.server.shares_sessions);
-        let (connection, is_wrapped) = (&mut link.connection, begin.is_some());
+        let (connection, is_wrapped) = (&mut pooled.connection, begin.is_some());
         let running = async {
             let Some(begin) = begin else { return query.fetch_all(connection).await };
             connection.execute(AssertSqlSafe(begin)).await?;
@@ -77,19 +81,19 @@ impl Connections {
             connection.execute("COMMIT").await?;
             Ok(rows)
         };
-        let result = self.bounded(&mut link.reset, running).await;
+        let result = self.with_timeout(&mut pooled.reset, running).await;
         if result.is_ok() || (!matches!(result, Err(StoreError::Unavailable(_))) && !is_wrapped) {
-            self.put_back(link);
+            self.check_in(pooled);
         }
         let rows: Result<_, _> = result?.into_iter().map(|row| T::from_row(&row)).collect();
-        // The statement took effect, which a refusal would deny.
+        // Not `Rejected`, which would tell the caller that the statement had no effect.
         rows.map_err(|error| StoreError::Unavailable(error.into()))
     }
 
-    /// The right to have one connection out.
-    pub(super) async fn place(&self) -> Result<OwnedSemaphorePermit, StoreError> {
+    /// Waits for a permit to check out one connection.
+    pub(super) async fn permit(&self) -> Result<OwnedSemaphorePermit, StoreError> {
         let _waiting = self.waiting.clone();
-        self.places
+        self.permits
             .clone()
             .acquire_owned()
             .await
@@ -100,63 +104,66 @@ impl Connections {
         Arc::strong_count(&self.waiting) > 1
     }
 
-    pub(super) async fn take(&self) -> Result<Link, StoreError> {
-        let idle = self.idle().pop_back().filter(|link| self.is_usable(link));
-        let Some(mut link) = idle else { return self.open().await };
-        if link.used_at.elapsed() < TRUSTED_FOR {
-            return Ok(link);
+    pub(super) async fn check_out(&self) -> Result<PooledConnection, StoreError> {
+        let idle = self.idle().pop_back().filter(|pooled| self.is_usable(pooled));
+        let Some(mut pooled) = idle else { return self.open().await };
+        if pooled.used_at.elapsed() < PING_AFTER {
+            return Ok(pooled);
         }
-        // A slow server is slow for both. If a new connection gets through first, the old link is dead.
+        // Races the ping against a new connection. A slow server delays both, so if the new
+        // connection wins, the old one is dead.
         let replacement = async {
-            sleep(PING_TIME).await;
+            sleep(PING_TIMEOUT).await;
             self.open().await
         };
         tokio::select! {
             biased;
-            pong = link.connection.ping() => if pong.is_ok() { Ok(link) } else { self.open().await },
+            pong = pooled.connection.ping() => if pong.is_ok() { Ok(pooled) } else { self.open().await },
             fresh = replacement => {
                 let fresh = fresh?;
-                // A busy pooler lets a client in at once, and then keeps its ping waiting.
+                // That does not hold behind a busy pooler, which accepts a connection at once but
+                // queues a ping.
                 if !self.server.shares_sessions {
-                    self.distrust_all();
+                    self.invalidate_all();
                 }
-                Ok(Link { reset: self.server.resets.subscribe(), ..fresh })
+                Ok(PooledConnection { reset: self.server.resets.subscribe(), ..fresh })
             }
         }
     }
 
-    pub(super) fn put_back(&self, mut link: Link) {
-        // Or each connection would keep room for the largest body that it ever carried.
-        link.connection.shrink_buffers();
+    pub(super) fn check_in(&self, mut pooled: PooledConnection) {
+        // Otherwise each connection would keep buffers for the largest body that it ever carried.
+        pooled.connection.shrink_buffers();
         let mut idle = self.idle();
-        idle.retain(|link| self.is_usable(link));
-        idle.push_back(Link { used_at: Instant::now(), ..link });
+        idle.retain(|pooled| self.is_usable(pooled));
+        idle.push_back(PooledConnection { used_at: Instant::now(), ..pooled });
     }
 
-    /// Runs a call on a link, and gives up when that or any other link turns out to be dead.
-    pub(super) async fn bounded<T>(
+    /// Runs a call on a connection. Fails if the call times out, or if connections are invalidated
+    /// meanwhile.
+    pub(super) async fn with_timeout<T>(
         &self,
         reset: &mut watch::Receiver<()>,
         call: impl Future<Output = Result<T, sqlx::Error>>,
     ) -> Result<T, StoreError> {
         let result = tokio::select! {
             biased;
-            result = patiently(self.purpose.patience(), call) => result,
-            _ = reset.changed() => return Err(StoreError::Unavailable("the link to the database was lost".into())),
+            result = stall_tolerant_timeout(self.purpose.client_timeout(), call) => result,
+            _ = reset.changed() => return Err(StoreError::Unavailable("the database connection was lost".into())),
         };
         let Some(result) = result else {
-            self.distrust_all();
-            return Err(StoreError::Unavailable("the database does not answer".into()));
+            self.invalidate_all();
+            return Err(StoreError::Unavailable("timed out waiting for the database".into()));
         };
         result.map_err(|error| self.server.classify(error)).inspect_err(|error| {
-            // Whatever broke this one has most likely broken the idle ones too.
+            // Whatever broke this connection has probably broken the idle ones too.
             if matches!(error, StoreError::Unavailable(_)) {
                 self.idle().clear();
             }
         })
     }
 
-    async fn open(&self) -> Result<Link, StoreError> {
+    async fn open(&self) -> Result<PooledConnection, StoreError> {
         let opening = async {
             let mut connection = self.server.connect().await?;
             if let Some(setup) = self.setup.clone().filter(|_| !self.server.shares_sessions) {
@@ -164,40 +171,50 @@ impl Connections {
             }
             Ok::<_, sqlx::Error>(connection)
         };
-        let cause = match patiently(Duration::from_secs(4), opening).await {
+        let cause = match stall_tolerant_timeout(Duration::from_secs(4), opening).await {
             Some(Ok(connection)) => {
                 let (reset, now) = (self.server.resets.subscribe(), Instant::now());
-                return Ok(Link { connection, reset, begun: None, opened_at: now, used_at: now });
+                return Ok(PooledConnection {
+                    connection,
+                    reset,
+                    begun: None,
+                    opened_at: now,
+                    used_at: now,
+                });
             }
             Some(Err(error)) => error.to_string(),
-            None => "it is down, full or out of reach".to_owned(),
+            None => "timed out; it may be down, unreachable or at its connection limit".to_owned(),
         };
         Err(StoreError::Unavailable(format!("cannot connect to the database: {cause}").into()))
     }
 
-    /// One slow handler says nothing of the others' links. The worker's own would notice a dead one.
-    fn distrust_all(&self) {
+    /// Invalidates every connection of the store. A handler's connection never does this: its
+    /// timeout may just be a slow query, and the worker's own connections would detect an outage.
+    fn invalidate_all(&self) {
         if self.purpose != Purpose::Handler {
             self.server.resets.send_replace(());
         }
     }
 
-    fn is_usable(&self, link: &Link) -> bool {
+    fn is_usable(&self, pooled: &PooledConnection) -> bool {
         let options = self.server.pool.options();
-        link.reset.has_changed().is_ok_and(|changed| !changed)
-            && (link.begun.is_none() || link.used_at.elapsed() < TRUSTED_FOR)
-            && options.get_max_lifetime().is_none_or(|limit| link.opened_at.elapsed() < limit)
-            && options.get_idle_timeout().is_none_or(|limit| link.used_at.elapsed() < limit)
+        pooled.reset.has_changed().is_ok_and(|changed| !changed)
+            && (pooled.begun.is_none() || pooled.used_at.elapsed() < PING_AFTER)
+            && options.get_max_lifetime().is_none_or(|limit| pooled.opened_at.elapsed() < limit)
+            && options.get_idle_timeout().is_none_or(|limit| pooled.used_at.elapsed() < limit)
     }
 
-    fn idle(&self) -> MutexGuard<'_, VecDeque<Link>> {
+    fn idle(&self) -> MutexGuard<'_, VecDeque<PooledConnection>> {
         self.idle.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-/// A timeout that is counted in half seconds of running time. A process that was frozen, or whose
-/// threads were blocked, does not blame the database for that.
-pub(super) async fn patiently<T>(limit: Duration, call: impl Future<Output = T>) -> Option<T> {
+/// A timeout that counts half-second ticks instead of wall-clock time. If the process is suspended
+/// or its threads are blocked, that costs one tick, so the stall is not blamed on the database.
+pub(super) async fn stall_tolerant_timeout<T>(
+    limit: Duration,
+    call: impl Future<Output = T>,
+) -> Option<T> {
     let mut call = pin!(call);
     for _ in 0..limit.as_secs() * 2 {
         if let Ok(output) = timeout(Duration::from_millis(500), call.as_mut()).await {

@@ -1,4 +1,5 @@
-//! A row with a token is in flight, one without is done, and one that has expired counts as absent.
+//! The dedupe store. A row with a token is in flight, a row without one is done, and an expired row
+//! counts as absent.
 
 use std::time::Duration;
 
@@ -41,7 +42,8 @@ impl DedupeStore for PgStore {
     async fn complete(&self, key: Key, token: Token, retention: Duration) -> Result<(), BoxError> {
         let complete = query(COMPLETE).bind(key.as_bytes()).bind(token.0).bind(millis(retention));
         self.0.intake.fetch::<()>(complete).await?;
-        // Tokens are random, so this sweeps four times as fast as rows are added.
+        // Tokens are random, so one completion in 256 sweeps up to 1,024 expired rows: four times
+        // the rate at which rows are added.
         if token.0 % 256 == 0 {
             let store = self.clone();
             tokio::spawn(async move { store.0.work.fetch::<()>(query(SWEEP)).await });

@@ -1,15 +1,15 @@
-//! The inbox's steps. The functions that they call are in `migrations/postgres`.
+//! The inbox's steps on Postgres. The `hookward_*` functions are defined in `migrations/postgres`.
 //!
-//! A list of rows to change is written `= ANY (ARRAY(..))`. With a plain `IN`, the planner may run
-//! a locking subquery more than once, and so pass its limit.
+//! Rows to change are selected with `= ANY (ARRAY(..))`. With a plain `IN`, the planner may run a
+//! locking subquery more than once, and so exceed its `LIMIT`.
 
 use hookward::{
     dedupe::{Key, Token},
     inbox::{
         InboxAdmin, InboxStore, State,
         driver::{
-            BeginParams, ClaimParams, Claimed, Commit, PruneParams, RenewParams, RescueParams,
-            Revocation, SettleParams, StoreError, StoreParams,
+            BeginParams, ClaimParams, Claimed, CommitOutcome, PruneParams, RenewParams,
+            RescueParams, Revocation, SettleParams, StoreError, StoreParams,
         },
     },
 };
@@ -21,8 +21,8 @@ use crate::{
     rows::{self, millis},
 };
 
-/// Dead deliveries are looked for only if a key was already there. `|| ''` keeps the planner from
-/// reading the index of all dead rows.
+/// Inserts the deliveries. Only if some were duplicates does it look for dead deliveries to revive.
+/// `|| ''` keeps the planner from scanning the index of all dead rows.
 const STORE: &str = "
     WITH stored AS (
         INSERT INTO hookward_records
@@ -48,8 +48,8 @@ const CLAIM: &str = "
     SELECT taken, cardinality(blocked)::bigint, has_more, next_lane
     FROM hookward_claim($1, $2, $3, $4, $5, $6, $7, $8, $9)";
 
-/// Apart from the claim, so that no lock is held while bodies wait for a slow client.
-/// Each `LIMIT` fixes the order of the joins.
+/// Reads the claimed deliveries. It is separate from the claim, so that no lock is held while
+/// bodies are sent to a slow client. Each `LIMIT 1` forces the join order.
 const LOAD: &str = "
     SELECT record.*, taken.number, received_at, attempts, lost_leases, postponed, handled,
         order_key IS NOT NULL AND coalesce((
@@ -69,8 +69,8 @@ const RENEW: &str = "
     )
     SELECT number FROM hookward_inbox WHERE token IS NOT NULL AND endpoint = $1 AND token = ANY ($2)";
 
-/// The insert always conflicts, with the row that was just locked. It stands for an update with a
-/// join, whose order the planner would choose from its statistics.
+/// The upsert always conflicts with the row that was just locked, so it acts as an update. A plain
+/// `UPDATE .. FROM` would let the planner choose the join order from stale statistics.
 const SETTLE: &str = "
     WITH settled AS (
         INSERT INTO hookward_inbox AS old
@@ -105,7 +105,8 @@ const SETTLE: &str = "
             AND coalesce(token = ANY ($3), true)
     ) AS states";
 
-/// A row that was handled skips `pending`, from which a format 1 replica could run it again.
+/// A delivery that is marked as handled goes straight to `ready`. In `pending`, a replica of
+/// release 0.1, which ignores the mark, could handle it again.
 const RESCUE: &str = "
     WITH expired AS (
         SELECT number, token FROM hookward_inbox AS delivery
@@ -126,7 +127,8 @@ const RESCUE: &str = "
     )
     SELECT token, count(*) FROM expired GROUP BY token";
 
-/// With `erased IN (..)`, the planner would read all the endpoint's part of the index.
+/// Joins on both values of `erased`. With `erased IN (..)`, the planner would scan all of the
+/// endpoint's index entries.
 const PRUNE: &str = "
     WITH pruned AS (
         DELETE FROM hookward_inbox WHERE number = ANY (ARRAY(
@@ -139,8 +141,9 @@ const PRUNE: &str = "
     )
     SELECT count(*) FROM pruned";
 
-/// Frees keys whose head was removed by hand, or was locked when its turn came.
-const UNBLOCK_STRAYS: &str = "
+/// Unblocks order keys that were left blocked, because the previous head was deleted by hand or the
+/// new head's row was locked at the time.
+const UNBLOCK_STUCK_KEYS: &str = "
     SELECT hookward_unblock($1, array_agg(lane), array_agg(order_key)) FROM (
         SELECT DISTINCT lane, order_key FROM hookward_inbox WHERE state = 'blocked' AND endpoint = $1
     ) AS waiting
@@ -179,18 +182,20 @@ impl InboxStore for PgStore {
             .bind(params.token.0)
             .bind(millis(params.lease))
             .bind(i64::from(params.limit))
-            .bind(i64::from(params.examine))
+            .bind(i64::from(params.max_candidates))
             .bind(i64::try_from(params.max_bytes).unwrap_or(i64::MAX))
             .bind(params.tenant_limit.map(i64::from))
             .bind(params.from_lane)
             .bind(params.retries_first);
         let (taken, blocked, has_more, next_lane): (Vec<i64>, _, _, _) =
             self.0.work.fetch(claim).await?.pop().unwrap_or_default();
-        let mut claimed =
-            Claimed { deliveries: Vec::new(), blocked: rows::count(blocked), has_more, next_lane };
+        let mut claimed = Claimed::default();
+        claimed.blocked = rows::count(blocked);
+        claimed.has_more = has_more;
+        claimed.next_lane = next_lane;
         if !taken.is_empty() {
             let loaded = self.0.work.fetch(query(LOAD).bind(params.endpoint).bind(taken)).await;
-            // The claim stands, whatever kept its bodies from being read.
+            // The claim has taken effect, so this must not be reported as `Rejected` or `Locked`.
             let loaded = loaded.map_err(|error| StoreError::Unavailable(error.into()))?;
             claimed.deliveries.extend(loaded.into_iter().map(rows::claimed));
         }
@@ -243,7 +248,7 @@ impl InboxStore for PgStore {
         let prune = query(PRUNE).bind(params.endpoint).bind(millis(params.age)).bind(limit);
         let (count,): (i64,) = self.0.work.fetch(prune).await?.pop().unwrap_or_default();
         if count < limit {
-            self.0.work.fetch::<()>(query(UNBLOCK_STRAYS).bind(params.endpoint)).await?;
+            self.0.work.fetch::<()>(query(UNBLOCK_STUCK_KEYS).bind(params.endpoint)).await?;
         }
         Ok(count.unsigned_abs())
     }
@@ -256,7 +261,7 @@ impl InboxStore for PgStore {
         transaction.revoked()
     }
 
-    async fn commit(&self, transaction: PgTransaction) -> Result<Commit, StoreError> {
+    async fn commit(&self, transaction: PgTransaction) -> Result<CommitOutcome, StoreError> {
         transaction.commit().await
     }
 
@@ -268,7 +273,7 @@ impl InboxStore for PgStore {
         notify::watch(self, endpoint, wake).await
     }
 
-    async fn unattended(&self) -> Result<Vec<String>, StoreError> {
+    async fn unattended_endpoints(&self) -> Result<Vec<String>, StoreError> {
         let endpoints = self.0.admin.fetch(query(UNATTENDED).bind(self.now().await?)).await?;
         Ok(endpoints.into_iter().map(|(endpoint,)| endpoint).collect())
     }

@@ -1,4 +1,5 @@
-//! Tells idle workers of new deliveries. A notification that is lost only leaves them to their poll.
+//! Wakes idle workers with `LISTEN` and `NOTIFY`. A lost notification only delays a delivery until
+//! the next poll.
 
 use std::{
     collections::HashMap,
@@ -18,12 +19,12 @@ use super::PgStore;
 const DELAY: Duration = Duration::from_millis(10);
 
 pub(super) struct Notifier {
-    /// The time of each endpoint's latest notification, sent or to come.
+    /// When each endpoint's latest notification was, or will be, sent.
     latest: Mutex<HashMap<String, Instant>>,
-    /// Whichever watcher holds this listens for them all.
+    /// The watcher that holds this lock runs the one `LISTEN` connection for all of them.
     listening: tokio::sync::Mutex<()>,
-    /// The start of an endpoint's name. An empty one wakes every watcher.
-    heard: broadcast::Sender<String>,
+    /// Broadcasts a prefix of an endpoint's name. An empty prefix wakes every watcher.
+    notifications: broadcast::Sender<String>,
 }
 
 impl Default for Notifier {
@@ -31,18 +32,19 @@ impl Default for Notifier {
         Self {
             latest: Mutex::default(),
             listening: tokio::sync::Mutex::default(),
-            heard: broadcast::Sender::new(64),
+            notifications: broadcast::Sender::new(64),
         }
     }
 }
 
-/// Notifies after the commit. Inside it, a `NOTIFY` would hold a server-wide lock until the disk had
-/// synced, and so make replicas commit one at a time. Deliveries that are stored before the
-/// notification goes out share it.
+/// Sends a debounced notification: deliveries that are stored within [`DELAY`] share one.
+///
+/// It is sent after the commit. Inside the transaction, `NOTIFY` would hold a server-wide lock
+/// until the disk had synced, which would serialize the commits of all replicas.
 pub(super) fn notify_soon(store: &PgStore, endpoint: &str) {
     if store.0.server.shares_sessions {
-        // Nobody listens through a pooler, but this process's own workers can still be told.
-        let _ = store.0.notifier.heard.send(endpoint.to_owned());
+        // `LISTEN` is not used through a pooler, but this process's own workers can still be woken.
+        let _ = store.0.notifier.notifications.send(endpoint.to_owned());
     }
     let mut latest = store.0.notifier.latest.lock().unwrap_or_else(PoisonError::into_inner);
     let now = Instant::now();
@@ -63,23 +65,24 @@ pub(super) async fn watch(
     endpoint: &str,
     wake: impl Fn(),
 ) -> Result<(), StoreError> {
-    let mut heard = store.0.notifier.heard.subscribe();
+    let mut notifications = store.0.notifier.notifications.subscribe();
     let mut listening = std::pin::pin!(listen(store));
     loop {
         tokio::select! {
             ended = &mut listening => return ended.map_err(|error| StoreError::Unavailable(error.into())),
-            start = heard.recv() => if endpoint.starts_with(&start.unwrap_or_default()) {
+            prefix = notifications.recv() => if endpoint.starts_with(&prefix.unwrap_or_default()) {
                 wake();
             },
         }
     }
 }
 
-/// Ends when the store's connections are reset, because a silent link would never end it.
+/// Also returns when the store's connections are invalidated, because a listener cannot detect by
+/// itself that its connection has stopped answering.
 async fn listen(store: &PgStore) -> Result<(), sqlx::Error> {
     let (server, notifier) = (&store.0.server, &store.0.notifier);
     if server.shares_sessions {
-        // A `LISTEN` would stay behind in a session that goes on to serve other clients.
+        // A `LISTEN` would remain on a server session that goes on to serve other clients.
         return std::future::pending().await;
     }
     let _only_listener = notifier.listening.lock().await;
@@ -90,11 +93,12 @@ async fn listen(store: &PgStore) -> Result<(), sqlx::Error> {
             .connect_lazy_with((*server.pool.connect_options()).clone());
         let mut listener = PgListener::connect_with(&own).await?;
         listener.listen("hookward_inbox").await?;
-        // `None` is a new connection, before which a notification may have been missed.
-        let mut start = None;
+        // `None` means a new connection. A notification may have been missed, so all watchers are
+        // woken.
+        let mut prefix = None;
         loop {
-            let _ = notifier.heard.send(start.unwrap_or_default());
-            start = listener.try_recv().await?.map(|notice| notice.payload().to_owned());
+            let _ = notifier.notifications.send(prefix.unwrap_or_default());
+            prefix = listener.try_recv().await?.map(|notice| notice.payload().to_owned());
         }
     };
     tokio::select! {

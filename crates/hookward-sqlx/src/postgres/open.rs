@@ -1,4 +1,4 @@
-//! What is checked, and migrated, before a store is used.
+//! Start-up: detects a connection pooler, checks the schema version, and migrates.
 
 use std::time::Duration;
 
@@ -6,13 +6,13 @@ use sqlx::{Connection, Executor, PgConnection, PgPool, Row};
 
 use super::{
     PgStore,
-    connections::patiently,
+    connections::stall_tolerant_timeout,
     server::{LOCK_TIMED_OUT, Server, code},
 };
 use crate::OpenError;
 
-/// The lock's number is "hookward" in ASCII. While a migration waits for a table, all who want that
-/// table wait behind it, so it waits briefly and starts again.
+/// The advisory lock's key is "hookward" in ASCII. While a migration waits for a table lock, every
+/// other query on that table queues behind it, so it uses a short lock timeout and retries.
 const BEGIN_MIGRATION: &str = "
     BEGIN ISOLATION LEVEL READ COMMITTED;
     SET LOCAL idle_in_transaction_session_timeout = '5s';
@@ -28,24 +28,25 @@ pub(super) async fn prepare(pool: PgPool, may_migrate: bool) -> Result<Server, O
         let (mut connection, mut other) = (server.connect().await?, server.connect().await?);
         let is_shared = shares_sessions(&mut connection, &mut other).await?;
         other.close().await?;
-        if is_shared && !keeps_statements_apart(&mut connection).await? {
+        if is_shared && !tracks_prepared_statements(&mut connection).await? {
             return Err(OpenError::UnsafePooler);
         }
         Ok((is_shared, version(&mut connection).await?, connection))
     };
-    let inspected = patiently(Duration::from_secs(40), inspecting).await;
+    let inspected = stall_tolerant_timeout(Duration::from_secs(40), inspecting).await;
     let (is_shared, mut found, mut connection) = inspected.ok_or(sqlx::Error::PoolTimedOut)??;
     server.shares_sessions = is_shared;
-    // An up-to-date database is neither locked nor altered, so it needs no such rights.
+    // An up-to-date database is neither locked nor altered, so the role needs no DDL privileges.
     if may_migrate && found < PgStore::MIGRATIONS.len() {
         migrate(&mut connection).await?;
         found = version(&mut connection).await?;
     }
     connection.close().await?;
-    OpenError::unless_current(found, PgStore::MIGRATIONS).map(|()| server)
+    OpenError::check_version(found, PgStore::MIGRATIONS).map(|()| server)
 }
 
-/// Behind a pooler in transaction mode, a connection moves between sessions, or two meet in one.
+/// Detects a pooler in transaction mode: behind one, a connection's backend PID changes, or two
+/// connections report the same PID.
 async fn shares_sessions(
     first: &mut PgConnection,
     second: &mut PgConnection,
@@ -62,14 +63,15 @@ async fn shares_sessions(
     Ok(false)
 }
 
-/// With no arguments, a statement is not prepared, and so is safe behind any pooler.
+/// The backend PID. A query without arguments is not prepared, so it is safe behind any pooler.
 async fn session(connection: &mut PgConnection) -> Result<i32, sqlx::Error> {
     connection.fetch_one("SELECT pg_backend_pid()").await?.try_get(0)
 }
 
-/// A pooler that tracks prepared statements gives them names of its own. sqlx's names are the
-/// same in every client, and an unnamed statement can be replaced before it is bound.
-async fn keeps_statements_apart(connection: &mut PgConnection) -> Result<bool, sqlx::Error> {
+/// Detects whether the pooler tracks prepared statements, in which case it renames them. Without
+/// tracking they are unsafe: sqlx uses the same names in every client, and an unnamed statement can
+/// be replaced before it is bound.
+async fn tracks_prepared_statements(connection: &mut PgConnection) -> Result<bool, sqlx::Error> {
     const NAME_IS_TAKEN: &str = "42P05";
     let mut transaction = connection.begin().await?;
     let own_name = sqlx::query_scalar(
@@ -81,7 +83,7 @@ async fn keeps_statements_apart(connection: &mut PgConnection) -> Result<bool, s
         Err(error) => return Err(error),
     };
     if !is_renamed {
-        // Leaves nothing in the session for the next client to trip over.
+        // Deallocates the statement, whose name would collide with the next client's.
         transaction.clear_cached_statements().await?;
     }
     transaction.rollback().await?;
@@ -99,19 +101,16 @@ async fn version(connection: &mut PgConnection) -> Result<usize, sqlx::Error> {
 }
 
 async fn migrate(connection: &mut PgConnection) -> Result<(), sqlx::Error> {
-    let mut tries = 1;
-    loop {
+    for _ in 1..MIGRATION_TRIES {
         match try_migrate(connection).await {
-            Err(error)
-                if code(&error).as_deref() == Some(LOCK_TIMED_OUT) && tries < MIGRATION_TRIES =>
-            {
-                tries += 1
-            }
+            Err(error) if code(&error).as_deref() == Some(LOCK_TIMED_OUT) => {}
             result => return result,
         }
+        // Flushes the failed transaction's rollback, so that it holds nothing during the sleep.
         connection.ping().await?;
         tokio::time::sleep(Duration::from_millis(500)).await;
     }
+    try_migrate(connection).await
 }
 
 async fn try_migrate(connection: &mut PgConnection) -> Result<(), sqlx::Error> {

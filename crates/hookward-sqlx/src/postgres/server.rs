@@ -10,31 +10,34 @@ pub(super) const LOCK_TIMED_OUT: &str = "55P03";
 
 pub(super) struct Server {
     pub(super) pool: PgPool,
-    /// Whether a pooler gives each transaction any session, so that settings must not outlast one.
+    /// Whether a pooler in transaction mode is in use. If so, no setting may outlast its
+    /// transaction.
     pub(super) shares_sessions: bool,
-    /// Signals that no open connection can be trusted: one went silent, or its server is read-only.
+    /// Invalidates all open connections, after one has timed out or found the server read-only.
     pub(super) resets: watch::Sender<()>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Purpose {
+    /// Storing deliveries, and dedupe: the calls that a sender waits for.
     Intake,
+    /// A worker's steps.
     Work,
     Admin,
     /// A handler's transaction, which keeps the user's settings.
     Handler,
 }
 
-/// The server enforces these, because dropping a future cancels nothing there.
-const BOUNDS: &[&str] = &[
+/// The timeouts are set on the server, because dropping a future does not cancel a query there.
+const SESSION_SETTINGS: &[&str] = &[
     "default_transaction_isolation = 'read committed'",
     "idle_in_transaction_session_timeout = '2s'",
     "lock_timeout = '1s'",
     "jit = off",
 ];
 
-/// A queue can grow a thousandfold between two runs of `ANALYZE`. With these, each statement has
-/// one plan, through its index, whatever the statistics say.
+/// Forces one index plan for each statement, whatever the statistics say. They are often stale,
+/// because a queue can grow a thousandfold between two runs of `ANALYZE`.
 const FIXED_PLANS: &[&str] = &[
     "statement_timeout = '6s'",
     "plan_cache_mode = force_generic_plan",
@@ -45,7 +48,8 @@ const FIXED_PLANS: &[&str] = &[
     "enable_sort = off",
 ];
 
-/// An operator's filters differ from call to call, and may read every row.
+/// An operator's filters differ from call to call and may scan every row, so each call is planned
+/// afresh, with a longer timeout.
 const AD_HOC_PLANS: &[&str] = &["statement_timeout = '55s'", "plan_cache_mode = force_custom_plan"];
 
 impl Server {
@@ -53,7 +57,7 @@ impl Server {
         Self { pool, shares_sessions: false, resets: watch::Sender::new(()) }
     }
 
-    /// Goes through a pool of one, because nothing else runs the user's `after_connect`.
+    /// Connects through a temporary pool, because only a pool can run the user's `after_connect`.
     pub(super) async fn connect(&self) -> Result<PgConnection, sqlx::Error> {
         if self.pool.is_closed() {
             return Err(sqlx::Error::PoolClosed);
@@ -63,7 +67,8 @@ impl Server {
         Ok(pool.acquire().await?.detach())
     }
 
-    /// What sets a session up for `purpose` or, where sessions are shared, begins each step.
+    /// The SQL that applies the settings for `purpose`. It runs once for each connection or, behind
+    /// a pooler, begins each step's transaction.
     pub(super) fn setup(&self, purpose: Purpose) -> Option<String> {
         let plans = match purpose {
             Purpose::Intake | Purpose::Work => FIXED_PLANS,
@@ -75,9 +80,12 @@ impl Server {
             false => ("", "SESSION"),
         };
         let mut setup = begin.to_owned();
-        setup.extend(BOUNDS.iter().chain(plans).map(|setting| format!("SET {scope} {setting};")));
+        setup.extend(
+            SESSION_SETTINGS.iter().chain(plans).map(|setting| format!("SET {scope} {setting};")),
+        );
         if purpose == Purpose::Intake {
-            // A 200 must not outrun the disk, even where other sessions commit asynchronously.
+            // A delivery must be on disk before it is acknowledged, even if `synchronous_commit` is
+            // off by default.
             setup += &format!(
                 "SELECT set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), {})",
                 self.shares_sessions
@@ -86,26 +94,27 @@ impl Server {
         Some(setup)
     }
 
-    /// Sorts an error by whether the connection can be used again.
+    /// Maps an error to a [`StoreError`]. After `Unavailable`, the connection must not be reused.
     pub(super) fn classify(&self, error: sqlx::Error) -> StoreError {
         const READ_ONLY: &str = "25006";
         const DEADLOCK: &str = "40P01";
         const TIMED_OUT: &str = "57014";
-        // The classes for connections, resources, shutdowns and the server's own failures.
-        const OF_THE_SERVER: [&str; 5] = ["08", "25", "53", "57", "58"];
-        let is_refusal = match code(&error).as_deref() {
+        // The SQLSTATE classes for connection, transaction state, resource, shutdown and system
+        // errors.
+        const SERVER_ERRORS: [&str; 5] = ["08", "25", "53", "57", "58"];
+        let is_rejection = match code(&error).as_deref() {
             Some(LOCK_TIMED_OUT | DEADLOCK) => return StoreError::Locked(error.into()),
             Some(READ_ONLY) => {
                 self.resets.send_replace(());
                 false
             }
             Some(code) => {
-                code == TIMED_OUT || !OF_THE_SERVER.iter().any(|class| code.starts_with(class))
+                code == TIMED_OUT || !SERVER_ERRORS.iter().any(|class| code.starts_with(class))
             }
             None => false,
         };
-        if is_refusal {
-            StoreError::Refused(error.into())
+        if is_rejection {
+            StoreError::Rejected(error.into())
         } else {
             StoreError::Unavailable(error.into())
         }
@@ -113,11 +122,11 @@ impl Server {
 }
 
 impl Purpose {
-    /// Longer than the server's own timeout, so that running out of it means a dead link.
-    pub(super) fn patience(self) -> Duration {
+    /// Longer than the server's statement timeout, so that reaching it means a dead connection.
+    pub(super) fn client_timeout(self) -> Duration {
         Duration::from_secs(match self {
             Self::Intake | Self::Work => 7,
-            // Its commit runs the user's deferred triggers, and has no timeout on the server.
+            // Its commit runs the user's deferred triggers, and has no server-side timeout.
             Self::Handler => 25,
             Self::Admin => 60,
         })

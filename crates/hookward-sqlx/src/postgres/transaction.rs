@@ -11,7 +11,7 @@ use hookward::{
     dedupe::Token,
     inbox::{
         HandlerError,
-        driver::{BeginParams, Commit, Revocation, StoreError},
+        driver::{BeginParams, CommitOutcome, Revocation, StoreError},
     },
 };
 use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection};
@@ -19,25 +19,25 @@ use tokio::{runtime::Handle, sync::OwnedSemaphorePermit};
 
 use super::{
     PgStore,
-    connections::{Link, patiently},
+    connections::{PooledConnection, stall_tolerant_timeout},
     server::code,
 };
 
-/// A transaction whose client is gone or frozen keeps its locks, and the next attempt would wait
-/// for them. `$1` has patterns for the transactions' names.
+/// Kills the sessions of abandoned transactions. One whose client is gone or suspended keeps its
+/// locks, and would block the next attempt. `$1` holds `LIKE` patterns for the transactions' names.
 const TERMINATE: &str =
     "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name LIKE ANY ($1)";
 
 /// A handler's open transaction on Postgres. It dereferences to the sqlx connection.
 pub struct PgTransaction {
-    link: Link,
+    pooled: PooledConnection,
     params: BeginParams,
-    unfinished: Unfinished,
-    _place: OwnedSemaphorePermit,
+    cleanup: TerminateOnDrop,
+    _permit: OwnedSemaphorePermit,
 }
 
-/// When it is dropped with a name, it ends the server's side of that transaction.
-struct Unfinished {
+/// If it is dropped while `name` is set, it terminates that transaction's session on the server.
+struct TerminateOnDrop {
     store: PgStore,
     name: Option<String>,
 }
@@ -45,44 +45,45 @@ struct Unfinished {
 impl PgTransaction {
     pub(super) async fn begin(store: &PgStore, params: &BeginParams) -> Result<Self, StoreError> {
         let connections = &store.0.transactions;
-        let _place = connections.place().await?;
+        let _permit = connections.permit().await?;
         let begin = async || {
-            let mut link = connections.take().await?;
-            let name = match link.begun.take() {
+            let mut pooled = connections.check_out().await?;
+            let name = match pooled.begun.take() {
                 Some((token, name)) if token == params.token => name,
                 begun => {
                     let (name, statement) = begin_statement(params.token);
                     let statement =
                         if begun.is_some() { format!("ROLLBACK; {statement}") } else { statement };
                     connections
-                        .bounded(&mut link.reset, open(&mut link.connection, statement))
+                        .with_timeout(&mut pooled.reset, open(&mut pooled.connection, statement))
                         .await?;
                     name
                 }
             };
-            Ok::<_, StoreError>((link, name))
+            Ok::<_, StoreError>((pooled, name))
         };
-        // A dead connection shows only when it is used.
-        let (link, name) = match begin().await {
+        // A dead connection is only detected on use, so retry once.
+        let (pooled, name) = match begin().await {
             Err(StoreError::Unavailable(_)) => begin().await?,
             result => result?,
         };
-        let unfinished = Unfinished { store: store.clone(), name: Some(name) };
-        Ok(Self { link, params: params.clone(), unfinished, _place })
+        let cleanup = TerminateOnDrop { store: store.clone(), name: Some(name) };
+        Ok(Self { pooled, params: params.clone(), cleanup, _permit })
     }
 
     pub(super) fn revoked(&self) -> Revocation {
-        let mut reset = self.link.reset.clone();
+        let mut reset = self.pooled.reset.clone();
         Box::pin(async move {
             let _ = reset.changed().await;
-            let reason = "the link to the database was lost, so its transaction was rolled back";
+            let reason =
+                "the database connection was lost, so the handler's transaction was rolled back";
             HandlerError::retry_after(reason, Duration::ZERO)
         })
     }
 
-    /// The mark and the commit go in one message, so a client cannot freeze between them with the
-    /// deliveries' rows locked. Only numbers are written into it.
-    pub(super) async fn commit(mut self) -> Result<Commit, StoreError> {
+    /// Marks the deliveries as handled and commits in one message, so that the client cannot stall
+    /// in between while it holds their row locks. Only integers are interpolated into the SQL.
+    pub(super) async fn commit(mut self) -> Result<CommitOutcome, StoreError> {
         const LEASE_LOST: &str = "HW001";
         const SERIALIZATION_FAILURE: &str = "40001";
         let BeginParams { numbers, token, .. } = &self.params;
@@ -90,27 +91,33 @@ impl PgTransaction {
             "SELECT hookward_mark_handled('{}', ARRAY{numbers:?}::bigint[]); COMMIT",
             token.0
         );
-        // The handler that is next in line most likely has the same lease, and is spared a round trip.
-        let next = self.unfinished.store.0.transactions.has_waiters().then(|| {
+        // If another handler is waiting, its `BEGIN` is appended to save a round trip. It most
+        // likely runs under the same lease.
+        let next = self.cleanup.store.0.transactions.has_waiters().then(|| {
             let (name, begin) = begin_statement(*token);
             statement.extend(["; ", &begin]);
             (*token, name)
         });
         let committing = async {
-            match self.link.connection.execute(AssertSqlSafe(statement)).await {
-                Ok(_) => Ok(Commit::Committed),
+            match self.pooled.connection.execute(AssertSqlSafe(statement)).await {
+                Ok(_) => Ok(CommitOutcome::Committed),
                 Err(error) => match code(&error).as_deref() {
-                    Some(LEASE_LOST) => Ok(Commit::LeaseLost),
-                    Some(SERIALIZATION_FAILURE) => Ok(Commit::Conflict),
+                    Some(LEASE_LOST) => Ok(CommitOutcome::LeaseLost),
+                    Some(SERIALIZATION_FAILURE) => Ok(CommitOutcome::Conflict),
                     _ => Err(error),
                 },
             }
         };
-        let result =
-            self.unfinished.store.0.transactions.bounded(&mut self.link.reset, committing).await;
+        let result = self
+            .cleanup
+            .store
+            .0
+            .transactions
+            .with_timeout(&mut self.pooled.reset, committing)
+            .await;
         match result {
-            Ok(Commit::Committed) => {
-                self.link.begun = next;
+            Ok(CommitOutcome::Committed) => {
+                self.pooled.begun = next;
                 self.finish();
             }
             Err(StoreError::Unavailable(_)) => {}
@@ -119,21 +126,23 @@ impl PgTransaction {
         result
     }
 
-    /// A cancelled handler's query may still be running. Then the connection is closed instead.
+    /// A cancelled handler's query may still be running, in which case the rollback times out and
+    /// the connection is closed instead.
     pub(super) async fn rollback(mut self) {
-        let rolling_back = self.link.connection.execute("ROLLBACK");
-        if let Some(Ok(_)) = patiently(Duration::from_secs(1), rolling_back).await {
+        let rolling_back = self.pooled.connection.execute("ROLLBACK");
+        if let Some(Ok(_)) = stall_tolerant_timeout(Duration::from_secs(1), rolling_back).await {
             self.finish();
         }
     }
 
     fn finish(mut self) {
-        self.unfinished.name = None;
-        self.unfinished.store.0.transactions.put_back(self.link);
+        self.cleanup.name = None;
+        self.cleanup.store.0.transactions.check_in(self.pooled);
     }
 }
 
-/// Returns a name by which the transaction can be found on the server, and what begins it.
+/// Returns a unique name for a transaction, and the SQL that begins it. The name is set as
+/// `application_name`, so that [`TERMINATE`] can find its session.
 fn begin_statement(token: Token) -> (String, String) {
     static BEGUN: AtomicU64 = AtomicU64::new(0);
     let name = format!("hookward {} {}", token.0, BEGUN.fetch_add(1, Relaxed));
@@ -141,8 +150,9 @@ fn begin_statement(token: Token) -> (String, String) {
     (name, statement)
 }
 
-/// sqlx must count the connection as being in a transaction, or a handler's own `begin` and `commit`
-/// would end ours. It is told once: these connections serve nothing but transactions.
+/// Begins a transaction. sqlx must believe that one is open, so that a handler's own `begin` and
+/// `commit` use a savepoint instead of ending ours. Forgetting sqlx's guard does that permanently,
+/// which is fine: these connections are used only for transactions.
 async fn open(connection: &mut PgConnection, statement: String) -> Result<(), sqlx::Error> {
     if connection.is_in_transaction() {
         connection.execute(AssertSqlSafe(statement)).await.map(drop)
@@ -151,17 +161,18 @@ async fn open(connection: &mut PgConnection, statement: String) -> Result<(), sq
     }
 }
 
-/// Ends the handlers' transactions under these leases.
+/// Terminates the handlers' transactions that were begun under these lease tokens.
 pub(super) async fn terminate_under(store: &PgStore, tokens: impl Iterator<Item = i64>) {
     terminate(store, tokens.map(|token| format!("hookward {token} %")).collect()).await;
 }
 
-/// If the role may not, or the server cannot be reached, the server's own timeouts remain.
+/// Best effort: if the role lacks the privilege or the server is unreachable, the server's own
+/// timeouts still apply.
 async fn terminate(store: &PgStore, patterns: Vec<String>) {
     let _ = store.0.work.fetch::<()>(sqlx::query(TERMINATE).bind(patterns)).await;
 }
 
-impl Drop for Unfinished {
+impl Drop for TerminateOnDrop {
     fn drop(&mut self) {
         if let (Some(name), Ok(runtime)) = (self.name.take(), Handle::try_current()) {
             let store = self.store.clone();
@@ -174,13 +185,13 @@ impl Deref for PgTransaction {
     type Target = PgConnection;
 
     fn deref(&self) -> &PgConnection {
-        &self.link.connection
+        &self.pooled.connection
     }
 }
 
 impl DerefMut for PgTransaction {
     fn deref_mut(&mut self) -> &mut PgConnection {
-        &mut self.link.connection
+        &mut self.pooled.connection
     }
 }
 

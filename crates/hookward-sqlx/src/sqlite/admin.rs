@@ -4,36 +4,38 @@ use async_trait::async_trait;
 use hookward::{
     BoxError,
     inbox::{
-        Action, Entry, ErrorGroup, Failure, Filter, InboxAdmin, Overview, Pause, Record, State,
-        driver::{PruneParams, SettleParams, StoreError},
+        Action, EndpointOverview, Entry, ErrorGroup, FailedAttempt, Filter, InboxAdmin, PauseScope,
+        Record, State,
+        driver::{PruneParams, StoreError},
     },
 };
-use sqlx::{Sqlite, SqliteConnection, query, query_as, query_scalar};
+use sqlx::{Sqlite, query, query_as, query_scalar};
 
-use super::{SqliteStore, inbox::unblock, json_list, now, unavailable};
+use super::{SqliteStore, json_list, now, settle::unblock, unavailable};
 use crate::{
     admin::{self, overview, search},
     rows,
 };
 
-/// Those of `$1` that may be changed. `$2` is the state that they must be in, if any, and `$3`
-/// whether erased ones are among them.
+/// Selects which of the numbers in `$1` may be changed. `$2` is the state that they must be in, or
+/// null. `$3` says whether to include erased deliveries.
 const CHOOSE: &str = "
     SELECT number FROM hookward_inbox
     WHERE number IN (SELECT value FROM json_each($1)) AND token IS NULL AND ($3 OR NOT erased)
         AND ($2 IS NULL OR $2 = iif(state IN ('done', 'dead'), state, 'pending'))";
 
-/// Here and in the next three, `$1` has the chosen numbers and `$2` is the time now.
+/// In `RETRY`, `MAKE_DEAD`, `ERASE` and `DELETE`, `$1` holds the chosen numbers, and `$2` is the
+/// current time.
 const RETRY: &str = "
     UPDATE hookward_inbox
     SET state = iif(handled, 'ready', 'pending'), attempts = 0, lost_leases = 0, postponed = 0, due_at = $2
     WHERE number IN (SELECT value FROM json_each($1))";
 
-const GIVE_UP: &str = "
+const MAKE_DEAD: &str = "
     UPDATE hookward_inbox SET state = 'dead', due_at = $2
     WHERE number IN (SELECT value FROM json_each($1)) AND +state <> 'done'";
 
-/// One that was never handled gives up its order key, so that it supersedes no other.
+/// A delivery that was never handled loses its order key, so that it does not supersede others.
 const ERASE: &str = "
     UPDATE hookward_inbox
     SET erased = TRUE, state = 'done', started = FALSE, handled = FALSE, last_error = NULL,
@@ -49,44 +51,26 @@ const OLD_BODIES: &str = "
     SELECT number FROM hookward_inbox INDEXED BY hookward_inbox_done
     WHERE state = 'done' AND endpoint = $1 AND erased = FALSE AND due_at <= $2 LIMIT $3";
 
-/// It runs before the change is settled, while the token still says whose the delivery is.
-const ADD_FAILURE: &str = "
-    INSERT INTO hookward_failures (number, endpoint, failed_at, error)
-    SELECT number, endpoint, $3, $4 FROM hookward_inbox WHERE number = $1 AND +token = $2;
-    DELETE FROM hookward_failures WHERE serial IN (
-        SELECT serial FROM hookward_failures WHERE number = $1 ORDER BY serial DESC LIMIT -1 OFFSET $5)";
-
 impl search::Dialect for Sqlite {
     const POSITION: &str = "instr";
     const ID_INDEX: Option<[&str; 2]> = None;
 
-    /// With no statistics to go by, the table whose conditions leave fewer rows is put first.
+    /// SQLite has no statistics here, so the join order is forced: the table with the more
+    /// selective conditions goes first.
     fn tables(filter: &Filter) -> &'static str {
-        let is_rare = filter.state.is_some_and(|state| state != State::Done)
-            || filter.error.is_some()
+        let is_selective = filter.state.is_some_and(|state| state != State::Done)
+            || filter.error_contains.is_some()
             || filter.order_key.is_some();
         if filter.id.is_some() {
             "hookward_records AS record INDEXED BY hookward_records_key
             CROSS JOIN hookward_inbox AS delivery USING (number)"
-        } else if is_rare {
+        } else if is_selective {
             "hookward_inbox AS delivery CROSS JOIN hookward_records AS record USING (number)"
         } else {
             "hookward_records AS record INDEXED BY hookward_records_search
             CROSS JOIN hookward_inbox AS delivery USING (number)"
         }
     }
-}
-
-/// Asks nothing of the database if no change has an error.
-pub(super) async fn add_failures(
-    connection: &mut SqliteConnection,
-    params: SettleParams<'_>,
-) -> Result<(), sqlx::Error> {
-    for change in params.changes.iter().filter(|change| change.failure().is_some()) {
-        let add = query(ADD_FAILURE).bind(change.number).bind(change.token.0).bind(now());
-        add.bind(&change.error).bind(Failure::KEPT as i64).execute(&mut *connection).await?;
-    }
-    Ok(())
 }
 
 impl SqliteStore {
@@ -110,7 +94,7 @@ impl InboxAdmin for SqliteStore {
         Ok(age.map(rows::duration))
     }
 
-    async fn overview(&self) -> Result<Vec<Overview>, BoxError> {
+    async fn overview(&self) -> Result<Vec<EndpointOverview>, BoxError> {
         let now = now();
         let counts = query_as(overview::STATEMENT).bind(overview::first_hour(now));
         Ok(overview::assemble(counts.fetch_all(&self.admin).await?, now))
@@ -138,7 +122,7 @@ impl InboxAdmin for SqliteStore {
         Ok(entry.zip(record.map(rows::record)))
     }
 
-    async fn failures(&self, number: i64) -> Result<Vec<Failure>, BoxError> {
+    async fn failures(&self, number: i64) -> Result<Vec<FailedAttempt>, BoxError> {
         let failures = query_as(admin::FAILURES).bind(number).fetch_all(&self.admin).await?;
         Ok(failures.into_iter().map(rows::failure).collect())
     }
@@ -149,41 +133,46 @@ impl InboxAdmin for SqliteStore {
         numbers: &[i64],
         state: Option<State>,
     ) -> Result<u64, BoxError> {
-        let mut turn = self.writer.begin().await?;
+        let mut guard = self.writer.begin().await?;
         let choose = query_scalar(CHOOSE).bind(json_list(numbers.iter().copied()));
         let choose = choose.bind(state.map(State::as_str)).bind(action == Action::Delete);
-        let chosen: Vec<i64> = choose.fetch_all(&mut *turn).await?;
+        let chosen: Vec<i64> = choose.fetch_all(&mut *guard).await?;
         let on_chosen = |sql| query(sql).bind(json_list(chosen.iter().copied())).bind(now());
         if action != Action::Retry {
-            // Each passes its order key on while its row can still say what that is.
-            on_chosen(GIVE_UP).execute(&mut *turn).await?;
-            unblock(&mut turn, chosen.clone()).await?;
+            // The next delivery under each order key is unblocked first, while these rows still
+            // have their keys.
+            on_chosen(MAKE_DEAD).execute(&mut *guard).await?;
+            unblock(&mut guard, chosen.clone()).await?;
         }
         let statement = match action {
             Action::Retry => RETRY,
             Action::Erase => ERASE,
             Action::Delete => DELETE,
         };
-        on_chosen(statement).execute(&mut *turn).await?;
-        turn.commit().await?;
+        on_chosen(statement).execute(&mut *guard).await?;
+        guard.commit().await?;
         Ok(chosen.len() as u64)
     }
 
-    async fn pause(&self, pause: &Pause) -> Result<(), BoxError> {
-        let mut turn = self.writer.begin().await?;
-        query(admin::PAUSE).bind(pause.endpoint()).bind(pause.tenant()).execute(&mut *turn).await?;
-        Ok(turn.commit().await?)
+    async fn pause(&self, pause: &PauseScope) -> Result<(), BoxError> {
+        let mut guard = self.writer.begin().await?;
+        query(admin::PAUSE)
+            .bind(pause.endpoint())
+            .bind(pause.tenant())
+            .execute(&mut *guard)
+            .await?;
+        Ok(guard.commit().await?)
     }
 
-    async fn resume(&self, pause: &Pause) -> Result<bool, BoxError> {
-        let mut turn = self.writer.begin().await?;
+    async fn resume(&self, pause: &PauseScope) -> Result<bool, BoxError> {
+        let mut guard = self.writer.begin().await?;
         let resume = query(admin::RESUME).bind(pause.endpoint()).bind(pause.tenant());
-        let lifted = resume.fetch_all(&mut *turn).await?;
-        turn.commit().await?;
+        let lifted = resume.fetch_all(&mut *guard).await?;
+        guard.commit().await?;
         Ok(!lifted.is_empty())
     }
 
-    async fn pauses(&self) -> Result<Vec<Pause>, BoxError> {
+    async fn pauses(&self) -> Result<Vec<PauseScope>, BoxError> {
         query_as(admin::PAUSES).fetch_all(&self.admin).await?.into_iter().map(rows::pause).collect()
     }
 }

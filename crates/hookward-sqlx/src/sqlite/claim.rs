@@ -1,13 +1,15 @@
-//! A claim, as `ClaimParams` describes it. `INDEXED BY` keeps each plan free of statistics.
+//! The claim, as `ClaimParams` describes it. `INDEXED BY` makes each query plan independent of
+//! statistics.
 
 use hookward::inbox::driver::{Candidate, ClaimParams, Claimed, StoreError};
 use sqlx::{SqliteConnection, query, query_as};
 
-use super::{SqliteStore, json_list, now, refused, unavailable};
+use super::{SqliteStore, json_list, now, rejected, unavailable};
 use crate::rows::{self, millis};
 
 const MAX_PROMOTED: u32 = 256;
 
+/// Moves retries that have fallen due from `pending` to `ready`, where a claim can find them.
 const PROMOTE: &str = "
     UPDATE hookward_inbox AS delivery SET state = 'ready', (lane, size) = (
         SELECT substr(coalesce(max(tenant), ''), 1, 200), coalesce(max(length(body)), 0)
@@ -17,6 +19,8 @@ const PROMOTE: &str = "
         WHERE state = 'pending' AND token IS NULL AND endpoint = $1 AND due_at <= $2
         ORDER BY due_at LIMIT $3)";
 
+/// Lists the lanes to visit, each with its count of running deliveries. The recursion is a skip
+/// scan, with one index lookup for each tenant.
 const LANES: &str = "
     WITH RECURSIVE walk (lane) AS (
         SELECT (
@@ -71,26 +75,27 @@ pub(super) async fn claim(
     store: &SqliteStore,
     params: ClaimParams<'_>,
 ) -> Result<Claimed, StoreError> {
-    let mut turn = store.writer.begin_in_line().await?;
-    let (taken, mut claimed) = take(&mut turn, params).await.map_err(refused)?;
-    turn.commit().await?;
+    let mut guard = store.writer.begin_after_handlers().await?;
+    let (taken, mut claimed) = take(&mut guard, params).await.map_err(rejected)?;
+    guard.commit().await?;
     if !taken.is_empty() {
-        // On another connection, so that the writer does not wait for bodies to be read.
+        // Bodies are read on another connection, so that the writer is free meanwhile.
         let loaded = query_as(LOAD).bind(json_list(taken)).fetch_all(&store.readers).await;
         claimed.deliveries.extend(loaded.map_err(unavailable)?.into_iter().map(rows::claimed));
     }
     Ok(claimed)
 }
 
-/// Returns the numbers that it took, and the rest of the reply.
+/// Returns the claimed numbers, and the reply without its deliveries.
 async fn take(
     connection: &mut SqliteConnection,
     params: ClaimParams<'_>,
 ) -> Result<(Vec<i64>, Claimed), sqlx::Error> {
     let (endpoint, now) = (params.endpoint, now());
     let promote = query(PROMOTE).bind(endpoint).bind(now).bind(MAX_PROMOTED);
-    let has_more =
-        promote.execute(&mut *connection).await?.rows_affected() == u64::from(MAX_PROMOTED);
+    let promoted = promote.execute(&mut *connection).await?.rows_affected();
+    let mut claimed = Claimed::default();
+    claimed.has_more = promoted == u64::from(MAX_PROMOTED);
 
     let walk = query_as(LANES).bind(endpoint).bind(params.from_lane.unwrap_or_default());
     let walk = walk.bind(params.tenant_limit).bind(params.limit + 1);
@@ -98,25 +103,25 @@ async fn take(
     let beyond = (walked.len() > params.limit as usize).then(|| walked.pop()).flatten();
     let (lanes, running): (Vec<_>, Vec<_>) = walked.into_iter().unzip();
     if lanes.is_empty() {
-        return Ok((Vec::new(), Claimed { has_more, ..Claimed::default() }));
+        return Ok((Vec::new(), claimed));
     }
 
     let draw = query_as(CANDIDATES)
         .bind(endpoint)
         .bind(json_list(lanes.clone()))
-        .bind(params.share(lanes.len()));
+        .bind(params.candidates_per_lane(lanes.len()));
     let candidate = |(number, lane, is_retry, size, is_blocked): (i64, u32, bool, i64, bool)| {
         Candidate { number, lane: lane as usize, is_retry, is_blocked, size: size.unsigned_abs() }
     };
     let candidates = draw.fetch_all(&mut *connection).await?.into_iter().map(candidate).collect();
     let selection = params.select(candidates, &running);
 
-    let blocked = selection.block.len() as u32;
+    claimed.blocked = selection.block.len() as u32;
     let take = query(TAKE)
         .bind(json_list(selection.block))
         .bind(json_list(selection.take.iter().copied()));
     take.bind(params.token.0).bind(now + millis(params.lease)).execute(connection).await?;
     let unserved = selection.unserved_lane.and_then(|position| lanes.get(position).cloned());
-    let next_lane = unserved.or(beyond.map(|(lane, _)| lane));
-    Ok((selection.take, Claimed { deliveries: Vec::new(), blocked, has_more, next_lane }))
+    claimed.next_lane = unserved.or(beyond.map(|(lane, _)| lane));
+    Ok((selection.take, claimed))
 }

@@ -1,4 +1,5 @@
-//! A row with a token is in flight, one without is done, and one that has expired counts as absent.
+//! The dedupe store. A row with a token is in flight, a row without one is done, and an expired row
+//! counts as absent.
 
 use std::time::Duration;
 
@@ -16,7 +17,7 @@ const CLAIM: &str = "
     ON CONFLICT (key) DO UPDATE SET token = excluded.token, expires_at = excluded.expires_at
     WHERE old.expires_at <= $3";
 const IS_DONE: &str = "SELECT 1 FROM hookward_dedupe WHERE key = $1 AND token IS NULL";
-/// Each new row sweeps up to four expired ones.
+/// Each completion also deletes up to four expired rows.
 const COMPLETE: &str = "
     DELETE FROM hookward_dedupe WHERE key IN (
         SELECT key FROM hookward_dedupe WHERE expires_at <= $3 ORDER BY expires_at LIMIT 4);
@@ -56,8 +57,8 @@ async fn write(
     store: &SqliteStore,
     statement: Query<'_, Sqlite, SqliteArguments>,
 ) -> Result<u64, BoxError> {
-    let mut turn = store.writer.begin().await?;
-    let changed = statement.execute(&mut *turn).await?.rows_affected();
-    turn.commit().await?;
+    let mut guard = store.writer.begin().await?;
+    let changed = statement.execute(&mut *guard).await?.rows_affected();
+    guard.commit().await?;
     Ok(changed)
 }

@@ -1,4 +1,5 @@
-//! The inbox's steps. Each is one turn on the writer, so nothing comes between its statements.
+//! The inbox's steps on SQLite. Each write holds the writer's lock for one transaction, so its
+//! statements are atomic.
 
 use std::time::Duration;
 
@@ -7,7 +8,7 @@ use hookward::{
     inbox::{
         InboxAdmin, InboxStore, Record, State,
         driver::{
-            BeginParams, Change, ClaimParams, Claimed, Commit, NewDelivery, PruneParams,
+            BeginParams, ClaimParams, Claimed, CommitOutcome, NewDelivery, PruneParams,
             RenewParams, RescueParams, Revocation, SettleParams, StoreError, StoreParams,
         },
     },
@@ -16,31 +17,34 @@ use serde_json::json;
 use sqlx::{QueryBuilder, Sqlite, SqliteConnection, query, query_as, query_scalar};
 
 use super::{
-    SqliteStore, SqliteTransaction, admin::add_failures, claim::claim, json_list, now, refused,
+    SqliteStore, SqliteTransaction,
+    claim::claim,
+    json_list, now, rejected,
+    settle::{add_failures, settle, unblock},
     unavailable,
 };
-use crate::{
-    admin::UNATTENDED,
-    rows::{self, millis},
-};
+use crate::{admin::UNATTENDED, rows::millis};
 
-/// SQLite cannot tell one process of another's write, so an idle worker looks this often.
+/// SQLite cannot notify a process of another's writes, so an idle worker polls at this interval.
 const WATCH_INTERVAL: Duration = Duration::from_millis(20);
 const ROWS_PER_INSERT: usize = 64;
 
-/// Rows of values go between the two parts.
+/// The SQL before and after the `VALUES` list.
 const INSERT_RECORDS: [&str; 2] = [
     "INSERT INTO hookward_records
         (key, provider, tenant, id, event_type, secret_name, data_path, headers, order_key, event_at, body) ",
     " ON CONFLICT (id, key) DO NOTHING",
 ];
 
+/// Queues the last `$3` records, which are those that this transaction inserted.
 const QUEUE_NEW_RECORDS: &str = "
     INSERT INTO hookward_inbox (number, endpoint, state, due_at, received_at, lane, size, order_key, order_at)
     SELECT number, $1, 'ready', $2, $2, substr(coalesce(tenant, ''), 1, 200), length(body), order_key,
         coalesce(event_at, $2 * 1000)
     FROM hookward_records ORDER BY number DESC LIMIT $3";
 
+/// Makes dead deliveries pending when the provider sends them again. `$1` holds pairs of an id and
+/// a dedupe key. A unary `+` keeps SQLite from using an index for that term.
 const REVIVE: &str = "
     UPDATE hookward_inbox SET state = 'pending', attempts = 0, lost_leases = 0, postponed = 0, due_at = $2
     WHERE +state = 'dead' AND number IN (
@@ -51,33 +55,6 @@ const RENEW: &str = "
     INSERT OR REPLACE INTO hookward_leases SELECT value, $3 FROM json_each($2);
     SELECT number FROM hookward_inbox INDEXED BY hookward_inbox_running
     WHERE token IS NOT NULL AND endpoint = $1 AND token IN (SELECT value FROM json_each($2))";
-
-/// Applies one change to the deliveries listed in `$1`.
-const SETTLE: &str = "
-    UPDATE hookward_inbox SET
-        state = iif(handled, 'done', $3), due_at = $4 + iif(handled, 0, $5), handled = FALSE,
-        token = iif($3 = 'running' AND NOT handled, token, NULL),
-        lease_end = iif($3 = 'running' AND NOT handled, lease_end, NULL),
-        started = $3 IN ('pending', 'running') AND NOT handled,
-        last_error = coalesce($6, last_error), attempts = $7, lost_leases = $8, postponed = $9
-    WHERE number IN (SELECT value FROM json_each($1)) AND +token = $2";
-
-/// Makes the head of each listed delivery's key ready, if a claim set it aside.
-const UNBLOCK: &str = "
-    UPDATE hookward_inbox SET state = 'ready' WHERE +state = 'blocked' AND number IN (
-        SELECT (
-            SELECT number FROM hookward_inbox INDEXED BY hookward_inbox_key
-            WHERE endpoint = listed.endpoint AND lane = listed.lane AND order_key = listed.order_key
-                AND state NOT IN ('done', 'dead')
-            ORDER BY started DESC, order_at, number LIMIT 1)
-        FROM hookward_inbox AS listed
-        WHERE number IN (SELECT value FROM json_each($1)) AND +order_key IS NOT NULL)";
-
-/// `$1` has pairs of a number and a token.
-const STATES: &str = "
-    SELECT number, iif(token IS NULL, state, 'running')
-    FROM json_each($1) CROSS JOIN hookward_inbox ON number = value ->> 0
-    WHERE token IS NULL OR token = value ->> 1";
 
 const RESCUE: &str = "
     UPDATE hookward_inbox AS delivery INDEXED BY hookward_inbox_running
@@ -94,8 +71,8 @@ const PRUNE: &str = "
         SELECT number FROM hookward_inbox INDEXED BY hookward_inbox_done
         WHERE state = 'done' AND endpoint = $1 AND erased IN (FALSE, TRUE) AND due_at <= $2 LIMIT $3)";
 
-/// Finds the heads that are blocked because the one before them was removed by hand.
-const STRAYS: &str = "
+/// Finds heads of order keys that were left blocked, because the previous head was deleted by hand.
+const STUCK_HEADS: &str = "
     SELECT head.number FROM (
         SELECT DISTINCT lane, order_key FROM hookward_inbox INDEXED BY hookward_inbox_blocked
         WHERE state = 'blocked' AND endpoint = $1
@@ -107,8 +84,8 @@ const STRAYS: &str = "
         ORDER BY started DESC, order_at, number LIMIT 1)
     WHERE +head.state = 'blocked'";
 
-/// Gives the newest delivery's number, and whether a retry has fallen due.
-const NEWS: &str = "
+/// Returns the newest delivery's number, and whether a retry has fallen due.
+const POLL: &str = "
     SELECT (SELECT max(number) FROM hookward_inbox), EXISTS (
         SELECT 1 FROM hookward_inbox INDEXED BY hookward_inbox_pending
         WHERE state = 'pending' AND token IS NULL AND endpoint = $1 AND due_at <= $2)";
@@ -117,9 +94,9 @@ impl InboxStore for SqliteStore {
     type Transaction = SqliteTransaction;
 
     async fn store(&self, params: StoreParams<'_>) -> Result<(), StoreError> {
-        let mut turn = self.writer.begin().await?;
-        store(&mut turn, params).await.map_err(refused)?;
-        turn.commit().await
+        let mut guard = self.writer.begin().await?;
+        store(&mut guard, params).await.map_err(rejected)?;
+        guard.commit().await
     }
 
     async fn claim(&self, params: ClaimParams<'_>) -> Result<Claimed, StoreError> {
@@ -127,58 +104,58 @@ impl InboxStore for SqliteStore {
     }
 
     async fn renew(&self, params: RenewParams<'_>) -> Result<Vec<i64>, StoreError> {
-        let mut turn = self.writer.begin().await?;
+        let mut guard = self.writer.begin().await?;
         let renew = query_scalar(RENEW)
             .bind(params.endpoint)
             .bind(json_list(params.tokens.iter().map(|token| token.0)));
         let running = renew
             .bind(now() + millis(params.lease))
-            .fetch_all(&mut *turn)
+            .fetch_all(&mut *guard)
             .await
-            .map_err(refused)?;
-        turn.commit().await.map(|()| running)
+            .map_err(rejected)?;
+        guard.commit().await.map(|()| running)
     }
 
     async fn settle(&self, params: SettleParams<'_>) -> Result<Vec<(i64, State)>, StoreError> {
-        let mut turn = self.writer.begin_in_line().await?;
-        add_failures(&mut turn, params).await.map_err(refused)?;
-        let states = settle(&mut turn, params.changes).await.map_err(refused)?;
-        turn.commit().await.map(|()| states)
+        let mut guard = self.writer.begin_after_handlers().await?;
+        add_failures(&mut guard, params).await.map_err(rejected)?;
+        let states = settle(&mut guard, params.changes).await.map_err(rejected)?;
+        guard.commit().await.map(|()| states)
     }
 
     async fn rescue(&self, params: RescueParams<'_>) -> Result<u64, StoreError> {
         let [held, abandoned] = [params.held, params.abandoned]
             .map(|tokens| json_list(tokens.iter().map(|token| token.0)));
-        let (mut turn, now) = (self.writer.begin().await?, now());
+        let (mut guard, now) = (self.writer.begin().await?, now());
         let rescue = query(RESCUE)
             .bind(params.endpoint)
             .bind(held)
             .bind(abandoned)
             .bind(params.error)
             .bind(now);
-        let count = rescue.execute(&mut *turn).await.map_err(refused)?.rows_affected();
-        query(SWEEP_LEASES).bind(now).execute(&mut *turn).await.map_err(refused)?;
-        turn.commit().await.map(|()| count)
+        let count = rescue.execute(&mut *guard).await.map_err(rejected)?.rows_affected();
+        query(SWEEP_LEASES).bind(now).execute(&mut *guard).await.map_err(rejected)?;
+        guard.commit().await.map(|()| count)
     }
 
     async fn prune(&self, params: PruneParams<'_>) -> Result<u64, StoreError> {
         if params.only_erase {
             return self.erase_old(params).await;
         }
-        let mut turn = self.writer.begin().await?;
+        let mut guard = self.writer.begin().await?;
         let prune =
             query(PRUNE).bind(params.endpoint).bind(now() - millis(params.age)).bind(params.limit);
-        let count = prune.execute(&mut *turn).await.map_err(refused)?.rows_affected();
-        turn.commit().await?;
+        let count = prune.execute(&mut *guard).await.map_err(rejected)?.rows_affected();
+        guard.commit().await?;
         if count < params.limit.into() {
-            let strays = query_scalar(STRAYS)
+            let stuck_heads = query_scalar(STUCK_HEADS)
                 .bind(params.endpoint)
                 .fetch_all(&self.readers)
                 .await
                 .map_err(unavailable)?;
-            let mut turn = self.writer.begin().await?;
-            unblock(&mut turn, strays).await.map_err(refused)?;
-            turn.commit().await?;
+            let mut guard = self.writer.begin().await?;
+            unblock(&mut guard, stuck_heads).await.map_err(rejected)?;
+            guard.commit().await?;
         }
         Ok(count)
     }
@@ -191,7 +168,7 @@ impl InboxStore for SqliteStore {
         transaction.revoked()
     }
 
-    async fn commit(&self, transaction: SqliteTransaction) -> Result<Commit, StoreError> {
+    async fn commit(&self, transaction: SqliteTransaction) -> Result<CommitOutcome, StoreError> {
         transaction.commit().await
     }
 
@@ -202,8 +179,8 @@ impl InboxStore for SqliteStore {
     async fn watch(&self, endpoint: &str, wake: impl Fn() + Send + Sync) -> Result<(), StoreError> {
         let mut seen: Option<i64> = None;
         loop {
-            let news = query_as(NEWS).bind(endpoint).bind(now()).fetch_one(&self.readers);
-            let (newest, is_due): (_, bool) = news.await.map_err(unavailable)?;
+            let poll = query_as(POLL).bind(endpoint).bind(now()).fetch_one(&self.readers);
+            let (newest, is_due): (_, bool) = poll.await.map_err(unavailable)?;
             if std::mem::replace(&mut seen, newest) != newest || is_due {
                 wake();
             }
@@ -211,7 +188,7 @@ impl InboxStore for SqliteStore {
         }
     }
 
-    async fn unattended(&self) -> Result<Vec<String>, StoreError> {
+    async fn unattended_endpoints(&self) -> Result<Vec<String>, StoreError> {
         query_scalar(UNATTENDED).bind(now()).fetch_all(&self.readers).await.map_err(unavailable)
     }
 
@@ -261,41 +238,4 @@ fn insert_records(deliveries: &[NewDelivery]) -> QueryBuilder<Sqlite> {
     });
     insert.push(INSERT_RECORDS[1]);
     insert
-}
-
-async fn settle(
-    connection: &mut SqliteConnection,
-    changes: &[Change],
-) -> Result<Vec<(i64, State)>, sqlx::Error> {
-    let numbers = |changes: &[Change]| Vec::from_iter(changes.iter().map(|change| change.number));
-    // Successes under one lease differ only in their number, so most changes share a statement.
-    let mut alike = changes.to_vec();
-    alike.sort_by_key(|change| change.token.0);
-    for group in Vec::from_iter(alike.chunk_by(is_alike)) {
-        let [Change { token, state, delay, error, progress, .. }, ..] = group else { continue };
-        let settle =
-            query(SETTLE).bind(json_list(numbers(group))).bind(token.0).bind(state.as_str());
-        let settle = settle.bind(now()).bind(millis(*delay)).bind(error).bind(progress.attempts);
-        settle
-            .bind(progress.lost_leases)
-            .bind(millis(progress.postponed))
-            .execute(&mut *connection)
-            .await?;
-    }
-    unblock(connection, numbers(changes)).await?;
-    let pairs = json_list(changes.iter().map(|change| json!([change.number, change.token.0])));
-    let states: Vec<(i64, String)> = query_as(STATES).bind(pairs).fetch_all(connection).await?;
-    Ok(states.into_iter().map(|(number, state)| (number, rows::state(&state))).collect())
-}
-
-fn is_alike(left: &Change, right: &Change) -> bool {
-    (left.token, left.state, left.delay, &left.error, left.progress)
-        == (right.token, right.state, right.delay, &right.error, right.progress)
-}
-
-pub(super) async fn unblock(
-    connection: &mut SqliteConnection,
-    numbers: Vec<i64>,
-) -> Result<(), sqlx::Error> {
-    query(UNBLOCK).bind(json_list(numbers)).execute(connection).await.map(drop)
 }

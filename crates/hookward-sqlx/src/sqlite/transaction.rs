@@ -1,5 +1,7 @@
-//! A handler's transaction: a savepoint in a group that it shares with the handlers around it.
-//! Between handlers, an open group always has a fresh savepoint on top.
+//! A handler's transaction, which is a savepoint inside a group commit that it shares with other
+//! handlers.
+//!
+//! Invariant: between handlers, an open group has an empty `hookward_handler` savepoint on top.
 
 use std::{
     fmt,
@@ -8,7 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use hookward::inbox::driver::{BeginParams, Commit, Revocation, StoreError};
+use hookward::inbox::driver::{BeginParams, CommitOutcome, Revocation, StoreError};
 use sqlx::{SqliteConnection, error::ErrorKind, query};
 use tokio::{
     sync::{OwnedSemaphorePermit, oneshot},
@@ -16,24 +18,27 @@ use tokio::{
 };
 
 use super::{
-    json_list, refused, unavailable,
-    writer::{Group, Turn, Writer},
+    json_list, rejected, unavailable,
+    writer::{Group, WriteGuard, Writer},
 };
 
-/// No delivery can be stored while a handler has its turn, in this process or another, and the
-/// least patient senders wait 3 s.
-const LONGEST_TURN: Duration = Duration::from_secs(2);
-/// Lets the worker cancel the handler, and say why, before SQLite interrupts its statement.
+/// How long a handler may hold the writer. No process can store a delivery meanwhile, and the
+/// shortest sender timeout is 3 s.
+const MAX_HOLD_TIME: Duration = Duration::from_secs(2);
+/// Gives the worker time to cancel the handler with a clear error, before SQLite interrupts its
+/// statement.
 const INTERRUPT_DELAY: Duration = Duration::from_millis(100);
-/// After a turn this long, the next handler waits for [`REST`]. Deliveries have queued up meanwhile,
-/// in more than one batch, and none of them should wait out a second slow handler.
-const SLOW_TURN: Duration = Duration::from_millis(250);
-const REST: Duration = Duration::from_millis(50);
-/// A group this old is committed before another handler joins it.
-const LONGEST_GROUP: Duration = Duration::from_millis(20);
+/// After a handler has held the writer for this long, the next one waits for [`COOLDOWN`]. That
+/// lets the deliveries that queued up, which may take several commits, be stored before a second
+/// slow handler starts.
+const SLOW_HOLD_TIME: Duration = Duration::from_millis(250);
+const COOLDOWN: Duration = Duration::from_millis(50);
+/// A group that is this old is committed, and the next handler starts a new one.
+const MAX_GROUP_AGE: Duration = Duration::from_millis(20);
 
-/// If a delivery was not marked, the insert fails for its null, and so the savepoint is not
-/// released. Checking the count from here would take one more round trip for every handler.
+/// Marks the deliveries as handled, and releases the savepoint. If any of them has lost its lease,
+/// the `INSERT` deliberately violates `NOT NULL`, which stops the script before the release.
+/// Checking the row count in Rust would cost every handler another round trip.
 const MARK_AND_RELEASE: &str = "
     UPDATE hookward_inbox SET handled = TRUE
     WHERE number IN (SELECT value FROM json_each($1)) AND token = $2 AND NOT handled;
@@ -43,10 +48,10 @@ const MARK_AND_RELEASE: &str = "
 
 /// A handler's open transaction on SQLite. It dereferences to the sqlx connection.
 pub struct SqliteTransaction {
-    turn: Turn,
+    guard: WriteGuard,
     params: BeginParams,
     began: Instant,
-    place_in_line: OwnedSemaphorePermit,
+    queue_permit: OwnedSemaphorePermit,
 }
 
 impl SqliteTransaction {
@@ -54,116 +59,121 @@ impl SqliteTransaction {
         writer: &Arc<Writer>,
         params: &BeginParams,
     ) -> Result<Self, StoreError> {
-        let place_in_line = writer
-            .line
+        let queue_permit = writer
+            .handler_queue
             .clone()
             .acquire_owned()
             .await
             .map_err(|_| unavailable(sqlx::Error::PoolClosed))?;
-        let mut turn = writer.turn().await?;
-        if turn
+        let mut guard = writer.lock().await?;
+        if guard
             .session
             .group
             .as_ref()
-            .is_some_and(|group| params.alone || group.began.elapsed() >= LONGEST_GROUP)
+            .is_some_and(|group| params.commit_alone || group.began.elapsed() >= MAX_GROUP_AGE)
         {
-            turn.commit_group().await;
+            guard.commit_group().await;
         }
-        if turn.session.group.is_none() {
-            turn.begin().await?;
-            query("SAVEPOINT hookward_handler").execute(&mut *turn).await.map_err(unavailable)?;
+        if guard.session.group.is_none() {
+            guard.begin().await?;
+            query("SAVEPOINT hookward_handler").execute(&mut *guard).await.map_err(unavailable)?;
             let began = Arc::new(Instant::now());
-            tokio::spawn(commit_in_turn(writer.clone(), Arc::downgrade(&began)));
-            turn.session.group = Some(Group { began, members: Vec::new() });
+            tokio::spawn(commit_when_idle(writer.clone(), Arc::downgrade(&began)));
+            guard.session.group = Some(Group { began, members: Vec::new() });
         }
         let began = Instant::now();
-        turn.interrupt_at(Some(began + LONGEST_TURN + INTERRUPT_DELAY));
-        Ok(Self { turn, params: params.clone(), began, place_in_line })
+        guard.interrupt_at(Some(began + MAX_HOLD_TIME + INTERRUPT_DELAY));
+        Ok(Self { guard, params: params.clone(), began, queue_permit })
     }
 
     pub(super) fn revoked(&self) -> Revocation {
-        let deadline = (self.began + LONGEST_TURN).into();
+        let deadline = (self.began + MAX_HOLD_TIME).into();
         Box::pin(async move {
             sleep_until(deadline).await;
-            "it kept its transaction open for over 2 s, and SQLite cannot store deliveries meanwhile; \
+            "the handler kept its transaction open for over 2 s, and SQLite cannot store deliveries meanwhile; \
              do slow work before the first call to connection()"
                 .into()
         })
     }
 
-    pub(super) async fn commit(mut self) -> Result<Commit, StoreError> {
-        let BeginParams { numbers, token, alone, .. } = self.params.clone();
-        self.turn.interrupt_at(Some(Instant::now() + LONGEST_TURN));
+    pub(super) async fn commit(mut self) -> Result<CommitOutcome, StoreError> {
+        let BeginParams { numbers, token, commit_alone, .. } = self.params.clone();
+        self.guard.interrupt_at(Some(Instant::now() + MAX_HOLD_TIME));
         let mark = query(MARK_AND_RELEASE)
             .bind(json_list(numbers.iter().copied()))
             .bind(token.0)
             .bind(numbers.len() as i64);
-        if let Err(error) = mark.execute(&mut *self.turn).await {
+        if let Err(error) = mark.execute(&mut *self.guard).await {
             self.rollback().await;
             return match error.as_database_error().map(|error| error.kind()) {
-                Some(ErrorKind::NotNullViolation) => Ok(Commit::LeaseLost),
-                _ => Err(refused(error)),
+                Some(ErrorKind::NotNullViolation) => Ok(CommitOutcome::LeaseLost),
+                _ => Err(rejected(error)),
             };
         }
 
         let (member, committed) = oneshot::channel();
-        if let Some(group) = &mut self.turn.session.group {
+        if let Some(group) = &mut self.guard.session.group {
             group.members.push(member);
         }
-        if alone {
-            self.turn.commit_group().await;
+        if commit_alone {
+            self.guard.commit_group().await;
         }
-        self.leave(true).await;
+        self.release(true).await;
         match committed.await {
-            Ok(Ok(())) => Ok(Commit::Committed),
-            Ok(Err(error)) if alone => Err(StoreError::Refused(error.into())),
-            // Any member may be the cause, as with a deferred constraint. Each runs again, alone.
-            _ => Ok(Commit::Conflict),
+            Ok(Ok(())) => Ok(CommitOutcome::Committed),
+            Ok(Err(error)) if commit_alone => Err(StoreError::Rejected(error.into())),
+            // Any member may have failed the group's commit, as with a deferred constraint. Each is
+            // rerun with a commit of its own.
+            _ => Ok(CommitOutcome::Conflict),
         }
     }
 
-    /// If the savepoint is gone, the handler has ended the whole group, whose members then run again.
+    /// If the savepoint is gone, the handler has rolled back the whole group. The connection is
+    /// then closed, and the other members are rerun.
     pub(super) async fn rollback(mut self) {
         let is_intact =
-            query("ROLLBACK TO hookward_handler").execute(&mut *self.turn).await.is_ok();
-        self.leave(is_intact).await;
+            query("ROLLBACK TO hookward_handler").execute(&mut *self.guard).await.is_ok();
+        self.release(is_intact).await;
     }
 
-    async fn leave(self, is_intact: bool) {
-        let Self { mut turn, began, place_in_line: _place_in_line, .. } = self;
-        let was_slow = began.elapsed() >= SLOW_TURN;
+    /// Releases the writer. After a slow handler, it keeps the queue's permit through the cooldown.
+    async fn release(self, is_intact: bool) {
+        let Self { mut guard, began, queue_permit: _queue_permit, .. } = self;
+        let was_slow = began.elapsed() >= SLOW_HOLD_TIME;
         if is_intact {
             if was_slow {
-                turn.commit_group().await;
+                guard.commit_group().await;
             }
-            turn.end();
+            guard.release();
         } else {
-            drop(turn);
+            drop(guard);
         }
         if was_slow {
-            sleep(REST).await;
+            sleep(COOLDOWN).await;
         }
     }
 }
 
-/// Commits a group as soon as no handler is waiting to join it, so a lone one waits for nothing.
-async fn commit_in_turn(writer: Arc<Writer>, began: Weak<Instant>) {
-    let is_young = || began.upgrade().is_some_and(|began| began.elapsed() < LONGEST_GROUP);
-    let mut place_in_line = writer.line.acquire().await.ok();
+/// Commits a group as soon as no handler is waiting to join it, or when it reaches
+/// [`MAX_GROUP_AGE`]. So a lone handler's commit is not delayed.
+async fn commit_when_idle(writer: Arc<Writer>, began: Weak<Instant>) {
+    let is_young = || began.upgrade().is_some_and(|began| began.elapsed() < MAX_GROUP_AGE);
+    let mut queue_permit = writer.handler_queue.acquire().await.ok();
     while is_young() {
-        // A permit that is given back goes to the next in line, if there is one.
-        drop(place_in_line);
-        place_in_line = writer.line.try_acquire().ok();
-        if place_in_line.is_some() || writer.line.is_closed() {
+        // A released permit goes straight to the next waiter, so `try_acquire` succeeds only if
+        // there is none.
+        drop(queue_permit);
+        queue_permit = writer.handler_queue.try_acquire().ok();
+        if queue_permit.is_some() || writer.handler_queue.is_closed() {
             break;
         }
-        place_in_line = writer.line.acquire().await.ok();
+        queue_permit = writer.handler_queue.acquire().await.ok();
     }
     if began.strong_count() > 0
-        && let Ok(mut turn) = writer.turn().await
+        && let Ok(mut guard) = writer.lock().await
     {
-        turn.commit_group().await;
-        turn.end();
+        guard.commit_group().await;
+        guard.release();
     }
 }
 
@@ -171,13 +181,13 @@ impl Deref for SqliteTransaction {
     type Target = SqliteConnection;
 
     fn deref(&self) -> &SqliteConnection {
-        &self.turn
+        &self.guard
     }
 }
 
 impl DerefMut for SqliteTransaction {
     fn deref_mut(&mut self) -> &mut SqliteConnection {
-        &mut self.turn
+        &mut self.guard
     }
 }
 

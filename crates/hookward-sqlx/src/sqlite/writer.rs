@@ -1,7 +1,8 @@
-//! The one connection that writes, and the turns that steps and handlers take on it.
+//! The single connection that writes, and the lock through which steps and handlers share it.
 //!
-//! Handlers that follow each other share a *group*: one transaction, with a savepoint for each, and
-//! one commit. A step never joins a group. It commits the open one, and then begins its own.
+//! Consecutive handlers share a *group*: one transaction and one commit, with a savepoint for each
+//! handler. A store step never joins a group. It commits the open group, and then begins its own
+//! transaction.
 
 use std::{
     ops::{Deref, DerefMut},
@@ -22,173 +23,182 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::{refused, unavailable};
+use super::{rejected, unavailable};
 
-/// How long a step waits for its turn, and again for another process to let go of the file.
-const PATIENCE: Duration = Duration::from_secs(7);
-const LONGEST_IN_LINE: Duration = Duration::from_millis(50);
-/// SQLite's lock has no queue: whoever else wants it keeps trying. So after writing for this long
-/// without a break, the writer pauses for [`PAUSE`].
-const LONGEST_STREAK: Duration = Duration::from_millis(100);
+/// How long a step waits for the writer's lock, and then again for SQLite's file lock.
+const LOCK_TIMEOUT: Duration = Duration::from_secs(7);
+/// How long a worker's step yields to queued handlers.
+const MAX_YIELD: Duration = Duration::from_millis(50);
+/// SQLite's file lock is not fair: other processes can only poll for it. So that they do not
+/// starve, the writer sleeps for [`PAUSE`] after writing for this long without a break.
+const MAX_STREAK: Duration = Duration::from_millis(100);
 const PAUSE: Duration = Duration::from_millis(2);
 
 pub(super) struct Writer {
     options: SqliteConnectOptions,
     session: Arc<Mutex<Option<Session>>>,
-    /// One permit. Handlers queue here first, so that a step waits behind one of them at most.
-    pub(super) line: Arc<Semaphore>,
+    /// A FIFO queue with one permit. Handlers take it before the lock, so a step waits behind one
+    /// handler at most.
+    pub(super) handler_queue: Arc<Semaphore>,
 }
 
 pub(super) struct Session {
     connection: SqliteConnection,
-    limits: Arc<Limits>,
+    hooks: Arc<HookState>,
     pub(super) group: Option<Group>,
     streak_began: Instant,
     last_commit: Instant,
 }
 
 pub(super) struct Group {
-    /// When it began. The task that will commit it has a weak reference, and so sees it end.
+    /// When the group began. The task that commits it holds a `Weak` to this, and so can tell
+    /// whether it has already been committed.
     pub(super) began: Arc<Instant>,
-    /// Each hears whether the commit succeeded.
+    /// Tells each handler in the group whether the commit succeeded.
     pub(super) members: Vec<oneshot::Sender<Result<(), String>>>,
 }
 
-/// What SQLite checks from its own thread.
+/// The state that SQLite's commit hook and progress handler read, on the connection's thread.
 #[derive(Default)]
-struct Limits {
-    /// A handler's statement can end the transaction (`INSERT OR ROLLBACK`). Without this check,
-    /// its next statement would then commit by itself.
+struct HookState {
+    /// Set only during our own `COMMIT`. A handler's statement can end the transaction, as `INSERT
+    /// OR ROLLBACK` does, and its next statement would then autocommit.
     may_commit: AtomicBool,
     interrupt_at: std::sync::Mutex<Option<Instant>>,
 }
 
-/// Sole use of the connection. Dropped without [`end`](Self::end), as after any error, it closes the
-/// connection, which rolls back whatever is open. The next turn opens another.
-pub(super) struct Turn {
+/// Exclusive use of the connection. If it is dropped without [`release`](Self::release), as after
+/// any error, the connection closes, which rolls back any open transaction. The next user opens a
+/// new one.
+pub(super) struct WriteGuard {
     pub(super) session: Session,
-    place: OwnedMutexGuard<Option<Session>>,
+    slot: OwnedMutexGuard<Option<Session>>,
 }
 
 impl Writer {
     pub(super) fn new(options: SqliteConnectOptions) -> Self {
-        Self { options, session: Arc::default(), line: Arc::new(Semaphore::new(1)) }
+        Self { options, session: Arc::default(), handler_queue: Arc::new(Semaphore::new(1)) }
     }
 
-    /// Like [`begin`](Self::begin), for a worker's steps. They let the handlers that are waiting go
-    /// first, if those are quick, so that their group is not cut short.
-    pub(super) async fn begin_in_line(&self) -> Result<Turn, StoreError> {
-        let _place_in_line = timeout(LONGEST_IN_LINE, self.line.acquire()).await;
+    /// Like [`begin`](Self::begin), but first yields to the queued handlers for up to
+    /// [`MAX_YIELD`], so that their group is not committed early. For a worker's claims and
+    /// settles.
+    pub(super) async fn begin_after_handlers(&self) -> Result<WriteGuard, StoreError> {
+        let _queue_permit = timeout(MAX_YIELD, self.handler_queue.acquire()).await;
         self.begin().await
     }
 
-    /// Begins a step's transaction, ahead of the handlers that are waiting.
-    pub(super) async fn begin(&self) -> Result<Turn, StoreError> {
-        let waiting = timeout(PATIENCE, self.turn()).await;
+    /// Begins a step's transaction, ahead of any queued handlers.
+    pub(super) async fn begin(&self) -> Result<WriteGuard, StoreError> {
+        let waiting = timeout(LOCK_TIMEOUT, self.lock()).await;
         let blocked = |_| {
             StoreError::Unavailable("a handler is blocking its thread inside a transaction".into())
         };
-        let mut turn = waiting.map_err(blocked)??;
-        turn.commit_group().await;
-        turn.begin().await?;
-        Ok(turn)
+        let mut guard = waiting.map_err(blocked)??;
+        guard.commit_group().await;
+        guard.begin().await?;
+        Ok(guard)
     }
 
-    pub(super) async fn turn(&self) -> Result<Turn, StoreError> {
-        let mut place = self.session.clone().lock_owned().await;
-        let session = match place.take() {
+    pub(super) async fn lock(&self) -> Result<WriteGuard, StoreError> {
+        let mut slot = self.session.clone().lock_owned().await;
+        let session = match slot.take() {
             Some(session) => session,
-            None if self.line.is_closed() => return Err(unavailable(sqlx::Error::PoolClosed)),
+            None if self.handler_queue.is_closed() => {
+                return Err(unavailable(sqlx::Error::PoolClosed));
+            }
             None => self.connect().await.map_err(unavailable)?,
         };
-        Ok(Turn { session, place })
+        Ok(WriteGuard { session, slot })
     }
 
     pub(super) async fn close(&self) {
-        self.line.close();
-        if let Ok(mut turn) = self.turn().await {
-            turn.commit_group().await;
-            let _ = turn.session.connection.close().await;
+        self.handler_queue.close();
+        if let Ok(mut guard) = self.lock().await {
+            guard.commit_group().await;
+            let _ = guard.session.connection.close().await;
         }
     }
 
     async fn connect(&self) -> Result<Session, sqlx::Error> {
-        let (mut connection, limits) = (self.options.connect().await?, Arc::<Limits>::default());
-        // A wait inside SQLite could not be cancelled, and would take effect after its caller left.
+        let (mut connection, hooks) = (self.options.connect().await?, Arc::<HookState>::default());
+        // SQLite's own busy wait cannot be cancelled, so a statement could run after its caller had
+        // given up.
         connection.execute("PRAGMA busy_timeout = 0").await?;
         let mut handle = connection.lock_handle().await?;
-        let (on_commit, on_progress) = (limits.clone(), limits.clone());
+        let (on_commit, on_progress) = (hooks.clone(), hooks.clone());
         handle.set_commit_hook(move || on_commit.may_commit.load(SeqCst));
         handle.set_progress_handler(100_000, move || {
             let deadline = on_progress.interrupt_at.lock().unwrap_or_else(PoisonError::into_inner);
             deadline.is_none_or(|deadline| Instant::now() < deadline)
         });
         drop(handle);
-        // sqlx must count the connection as being in a transaction, or a handler's own `begin` and
-        // `commit` would end ours. It is told once: this connection serves nothing but transactions.
+        // sqlx must believe that a transaction is open, so that a handler's own `begin` and
+        // `commit` use a savepoint instead of ending ours. Forgetting sqlx's guard does that
+        // permanently, which is fine: this connection is used only for transactions.
         std::mem::forget(connection.begin().await?);
         connection.execute("ROLLBACK").await?;
         let now = Instant::now();
-        Ok(Session { connection, limits, group: None, streak_began: now, last_commit: now })
+        Ok(Session { connection, hooks, group: None, streak_began: now, last_commit: now })
     }
 }
 
-impl Turn {
+impl WriteGuard {
     pub(super) async fn begin(&mut self) -> Result<(), StoreError> {
         let session = &mut self.session;
         if session.last_commit.elapsed() >= PAUSE {
             session.streak_began = Instant::now();
-        } else if session.streak_began.elapsed() >= LONGEST_STREAK {
+        } else if session.streak_began.elapsed() >= MAX_STREAK {
             sleep(PAUSE).await;
             session.streak_began = Instant::now();
         }
-        until_free(&mut session.connection, "BEGIN IMMEDIATE", PATIENCE)
+        retry_while_busy(&mut session.connection, "BEGIN IMMEDIATE", LOCK_TIMEOUT)
             .await
             .map(drop)
             .map_err(unavailable)
     }
 
-    /// Commits a step's transaction, and ends the turn.
+    /// Commits a step's transaction, and releases the lock.
     pub(super) async fn commit(mut self) -> Result<(), StoreError> {
-        self.write_out().await.map_err(refused)?;
-        self.end();
+        self.send_commit().await.map_err(rejected)?;
+        self.release();
         Ok(())
     }
 
-    /// Commits the open group, if any, and tells its members. Their failure is not the caller's.
+    /// Commits the open group, if any. The result goes to the group's members, not to the caller.
     pub(super) async fn commit_group(&mut self) {
         let Some(group) = self.session.group.take() else { return };
-        let result = self.write_out().await.map_err(|error| error.to_string());
+        let result = self.send_commit().await.map_err(|error| error.to_string());
         for member in group.members {
             let _ = member.send(result.clone());
         }
         if result.is_err() {
-            // After some errors the transaction is still open, and after others this fails.
+            // Some errors leave the transaction open. After the others this fails, harmlessly.
             let _ = self.session.connection.execute("ROLLBACK").await;
         }
     }
 
-    /// Stops any statement that is still running at `deadline`.
+    /// Interrupts any statement that is still running at `deadline`.
     pub(super) fn interrupt_at(&self, deadline: Option<Instant>) {
-        *self.session.limits.interrupt_at.lock().unwrap_or_else(PoisonError::into_inner) = deadline;
+        *self.session.hooks.interrupt_at.lock().unwrap_or_else(PoisonError::into_inner) = deadline;
     }
 
-    pub(super) fn end(mut self) {
+    pub(super) fn release(mut self) {
         self.interrupt_at(None);
-        *self.place = Some(self.session);
+        *self.slot = Some(self.session);
     }
 
-    async fn write_out(&mut self) -> Result<(), sqlx::Error> {
+    async fn send_commit(&mut self) -> Result<(), sqlx::Error> {
         let session = &mut self.session;
-        session.limits.may_commit.store(true, SeqCst);
+        session.hooks.may_commit.store(true, SeqCst);
         let result = sqlx::query("COMMIT").execute(&mut session.connection).await;
-        session.limits.may_commit.store(false, SeqCst);
+        session.hooks.may_commit.store(false, SeqCst);
         session.last_commit = Instant::now();
         result.map(drop)
     }
 }
 
-impl Deref for Turn {
+impl Deref for WriteGuard {
     type Target = SqliteConnection;
 
     fn deref(&self) -> &SqliteConnection {
@@ -196,17 +206,17 @@ impl Deref for Turn {
     }
 }
 
-impl DerefMut for Turn {
+impl DerefMut for WriteGuard {
     fn deref_mut(&mut self) -> &mut SqliteConnection {
         &mut self.session.connection
     }
 }
 
-/// Tries a statement every millisecond while another connection has the file locked.
-pub(super) async fn until_free(
+/// Retries a statement every millisecond while it fails with `SQLITE_BUSY`.
+pub(super) async fn retry_while_busy(
     connection: &mut SqliteConnection,
     statement: &'static str,
-    patience: Duration,
+    limit: Duration,
 ) -> Result<Vec<SqliteRow>, sqlx::Error> {
     const SQLITE_BUSY: u32 = 5;
     let is_busy = |error: &sqlx::Error| {
@@ -216,7 +226,7 @@ pub(super) async fn until_free(
     let start = Instant::now();
     loop {
         match sqlx::query(statement).fetch_all(&mut *connection).await {
-            Err(error) if is_busy(&error) && start.elapsed() < patience => {
+            Err(error) if is_busy(&error) && start.elapsed() < limit => {
                 sleep(Duration::from_millis(1)).await
             }
             result => return result,

@@ -1,5 +1,5 @@
-//! Group commit: requests that arrive while a commit is under way share the next one. A request's
-//! deliveries are never divided between commits.
+//! Group commit: requests that arrive while a commit is in flight share the next one. One request's
+//! deliveries are never split across commits.
 
 use std::{
     collections::VecDeque,
@@ -17,7 +17,8 @@ use crate::BoxError;
 const MAX_WAITING: usize = 4096;
 const MAX_WAITING_ROWS: usize = 100_000;
 const MAX_WAITING_BYTES: usize = 256 << 20;
-/// A body up to this size is taken even when large ones have filled the queue.
+/// Bodies up to this size are exempt from [`MAX_WAITING_BYTES`], so that large ones cannot lock
+/// them out.
 const SMALL_BODY: usize = 64 << 10;
 const MAX_BATCH: usize = 256;
 const MAX_BATCH_BYTES: usize = 8 << 20;
@@ -36,17 +37,17 @@ impl Request {
     }
 }
 
-/// Returns once all the rows are durable, or were already there.
+/// Returns once every row is durable, or is known to be a duplicate.
 pub(super) async fn submit<S: InboxStore>(
     inbox: &Arc<Shared<S>>,
     rows: Vec<NewDelivery>,
 ) -> Result<(), BoxError> {
     let (committed, result) = oneshot::channel();
     if inbox.queue.push(Request::new(rows, committed))? {
-        // A task, so that the commit goes on for the others if this sender hangs up.
+        // Spawned, so that the commit continues for the other requests if this one is cancelled.
         tokio::spawn(Committer { inbox: inbox.clone(), is_drained: false }.run());
     }
-    Ok(result.await.map_err(|_| "its runtime is shutting down")??)
+    Ok(result.await.map_err(|_| "the runtime that was storing the delivery has shut down")??)
 }
 
 #[derive(Default)]
@@ -80,27 +81,28 @@ impl Queue {
             || waiting.rows >= MAX_WAITING_ROWS
             || (waiting.bytes >= MAX_WAITING_BYTES && request.bytes > SMALL_BODY)
         {
-            return Err("its queue is full; the database is too slow for this load".into());
+            return Err("the inbox's queue is full; the database is too slow for this load".into());
         }
         waiting.add(request);
         Ok(!std::mem::replace(&mut waiting.has_committer, true))
     }
 
-    /// The oldest request, and those after it that fit beside it: a small body does not wait for
-    /// a row of large ones. Each waiter comes with the number of its rows. An empty batch means
-    /// that the queue is drained: the committer exits, and the next push starts a new one.
+    /// Takes the oldest request, and the later ones that fit in [`MAX_BATCH_BYTES`]. Those that do
+    /// not fit are skipped, so that large bodies do not cause head-of-line blocking for small ones.
+    /// Each waiter is returned with its count of rows.
+    ///
+    /// An empty batch means that the queue is drained: the committer exits, and the next push
+    /// starts a new one.
     fn next_batch(&self) -> (Vec<NewDelivery>, Vec<(usize, Committed)>) {
         let mut waiting = self.lock();
         let (mut batch, mut waiters) = (Vec::new(), Vec::new());
-        let (mut passed_over, mut room) = (0, MAX_BATCH_BYTES);
+        let (mut skipped, mut room) = (0, MAX_BATCH_BYTES);
         while batch.len() < MAX_BATCH
-            && let Some(size) = waiting.requests.get(passed_over).map(|request| request.bytes)
+            && let Some(size) = waiting.requests.get(skipped).map(|request| request.bytes)
         {
             if !batch.is_empty() && size > room {
-                passed_over += 1;
-            } else if let Some(Request { rows, committed, .. }) =
-                waiting.requests.remove(passed_over)
-            {
+                skipped += 1;
+            } else if let Some(Request { rows, committed, .. }) = waiting.requests.remove(skipped) {
                 room -= if batch.is_empty() { 0 } else { size };
                 waiting.bytes -= size;
                 waiting.rows -= rows.len();
@@ -127,9 +129,10 @@ impl<S: InboxStore> Committer<S> {
                 return;
             }
             let mut result = self.store(&deliveries).await;
-            // A batch that is refused is tried request by request, so that a bad one fails alone.
+            // After a rejection or a lock timeout, each request is retried by itself, so that only
+            // the one at fault fails. That stops if the store becomes unavailable.
             let mut is_split =
-                matches!(result, Err(StoreError::Refused(_) | StoreError::Locked(_)))
+                matches!(result, Err(StoreError::Rejected(_) | StoreError::Locked(_)))
                     && waiters.len() > 1;
             let mut rest = &deliveries[..];
             for (count, committed) in waiters {
@@ -139,7 +142,7 @@ impl<S: InboxStore> Committer<S> {
                     is_split = !matches!(result, Err(StoreError::Unavailable(_)));
                 }
                 if matches!(result, Err(StoreError::Locked(_))) && !committed.is_closed() {
-                    // It goes behind the others, for as long as its sender waits.
+                    // Requeued at the back, and retried for as long as its caller is still waiting.
                     self.inbox.queue.lock().add(Request::new(rows.to_vec(), committed));
                     continue;
                 }
@@ -152,7 +155,7 @@ impl<S: InboxStore> Committer<S> {
         let Shared { store, endpoint, arrivals, .. } = &*self.inbox;
         let params = StoreParams { endpoint, deliveries };
         match step(store.store(params)).await {
-            // A dead connection shows only when it is used, and the store has now replaced it.
+            // A dead connection is only detected on use. The store has replaced it, so retry once.
             Err(StoreError::Unavailable(_)) => step(store.store(params)).await?,
             result => result?,
         }
@@ -161,7 +164,8 @@ impl<S: InboxStore> Committer<S> {
     }
 }
 
-// If its runtime stops, those waiting get an error and the next delivery starts a new committer.
+// If the committer's runtime shuts down, the waiting requests get an error, and the next push
+// starts a new committer.
 impl<S> Drop for Committer<S> {
     fn drop(&mut self) {
         if !self.is_drained {

@@ -1,4 +1,4 @@
-//! Store first, acknowledge, and work later.
+//! A durable inbox: store each delivery, acknowledge it, and handle it later.
 //!
 //! An adapter's `store_in` commits each delivery to an [`Inbox`] before it answers 200, and a
 //! [`Worker`], in this process or another, handles it at least once. `hookward-sqlx` has the stores.
@@ -7,8 +7,34 @@
 //! pending ─ claim ─► running ─ success ─► done ─ 31 days ─► deleted
 //!                      ├─ error, panic, timeout ─► pending after a backoff, or dead when out of attempts
 //!                      ├─ permanent error ─► dead
-//!                      └─ retry_after, shutdown, lease lost ─► pending, with no attempt spent
+//!                      └─ retry_after, shutdown, lease lost ─► pending, without using an attempt
 //! dead ─ an operator's retry, or the provider delivers it again ─► pending
+//! ```
+//!
+//! ```
+//! use hookward::inbox::{HandlerError, Inbox, InboxAdmin, Worker};
+//! use hookward::testing::{MemoryInboxStore, Sender, doquill};
+//! use hookward::{Provider, WebhookEvent};
+//!
+//! async fn on_render(webhook: WebhookEvent) -> Result<(), HandlerError> {
+//!     println!("{:?}", webhook.event);
+//!     Ok(())
+//! }
+//!
+//! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), hookward::BoxError> {
+//! let store = MemoryInboxStore::new();
+//! let inbox = Inbox::new(store.clone(), "renders");
+//!
+//! // The provider sends one event twice. In a server, `store_in` would receive it.
+//! let sender = Sender::random(Provider::doquill());
+//! for _ in 0..2 {
+//!     sender.request(doquill::render_succeeded()).id("msg_1").deliver(&inbox, None).await;
+//! }
+//!
+//! Worker::new(inbox, on_render).run_until_idle().await?;
+//! let stats = store.stats(None).await?;
+//! assert_eq!((stats.done, stats.pending), (1, 0));
+//! # Ok(()) }
 //! ```
 
 mod admin;
@@ -29,8 +55,8 @@ use std::{
 };
 
 pub use admin::{
-    Action, Activity, Bulk, Entry, ErrorGroup, Failure, Filter, InboxAdmin, Overview, Pause, Stats,
-    Tally,
+    Action, BulkAction, BulkProgress, EndpointOverview, Entry, ErrorGroup, FailedAttempt, Filter,
+    HourlyActivity, InboxAdmin, PauseScope, Stats,
 };
 pub use driver::InboxStore;
 pub use handler_error::HandlerError;
@@ -46,7 +72,23 @@ use crate::{BoxError, ConfigError, Delivery, dedupe::Key};
 
 const MAX_ENDPOINT_BYTES: usize = 500;
 
-/// One endpoint's deliveries in a store. Clones share their commits.
+/// One endpoint's deliveries in a store. Clones share one group commit queue.
+///
+/// ```
+/// # use hookward::{BoxError, Delivery, Provider, inbox::*, testing::*};
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), BoxError> {
+/// # let sender = Sender::random(Provider::doquill());
+/// # let (request, secret) = (sender.request(doquill::ping()).sign(), sender.secret());
+/// let store = MemoryInboxStore::new();
+/// let inbox = Inbox::new(store.clone(), "renders");
+///
+/// let verifier = hookward::Verifier::new(Provider::doquill(), [secret])?;
+/// let delivery = verifier.verify(&request.headers, request.body)?;
+/// inbox.enqueue(&delivery).await?;
+/// inbox.enqueue(&delivery).await?; // A repeat succeeds, and is not stored again.
+/// assert_eq!(store.count(Some("renders"), State::Pending).await?, 1);
+/// # Ok(()) }
+/// ```
 pub struct Inbox<S> {
     shared: Arc<Shared<S>>,
     order: Option<order::KeyFunction>,
@@ -57,13 +99,14 @@ struct Shared<S> {
     endpoint: String,
     provider: OnceLock<String>,
     queue: commit::Queue,
-    /// Tells this process's workers of new deliveries.
+    /// Wakes this process's workers when deliveries are stored.
     arrivals: watch::Sender<()>,
 }
 
 impl<S: InboxStore> Inbox<S> {
-    /// The inbox of `endpoint`. Its replicas and workers give the same name. Other endpoints must
-    /// give another, because a provider sends one id to all of them.
+    /// Opens the inbox named `endpoint`. All of an endpoint's replicas and workers must use the
+    /// same name. Different endpoints must use different names: ids are deduplicated by name, and a
+    /// provider sends the same id to each of its endpoints.
     ///
     /// # Panics
     /// If the name is blank, has a control character, or is over 500 bytes.
@@ -88,23 +131,46 @@ impl<S: InboxStore> Inbox<S> {
     /// Handles deliveries with the same key one at a time, oldest first, across all replicas.
     ///
     /// `key` is a dotted path into the body, such as `"data.object.customer"`, or a function from
-    /// `&Delivery` to `Option<String>`. Keys are scoped to the tenant. A delivery with no key waits
-    /// for no other. The key is worked out when a delivery is stored, so set it on the inbox that
-    /// receives; workers need not know it.
+    /// `&Delivery` to `Option<String>`. Keys are scoped to the tenant, and a delivery with no key
+    /// is not ordered. The key is computed when a delivery is stored, so set it on the inbox that
+    /// receives requests; workers do not need it.
+    ///
+    /// ```
+    /// # use hookward::{BoxError, Delivery, Provider, inbox::*, testing::*};
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), BoxError> {
+    /// # let store = MemoryInboxStore::new();
+    /// # let inbox = Inbox::new(store.clone(), "renders");
+    /// # let sender = Sender::random(Provider::doquill());
+    /// let inbox = inbox.order_by("customer");
+    /// for (id, day) in [("newer", 2), ("older", 1)] {
+    ///     let body = format!(r#"{{"customer":"cus_1","created_at":"2026-01-0{day}T00:00:00Z"}}"#);
+    ///     sender.request(body).id(id).deliver(&inbox, None).await;
+    /// }
+    ///
+    /// let (record, handled) = std::sync::mpsc::channel();
+    /// drain(Worker::new(inbox, move |delivery: Delivery| {
+    ///     record.send(delivery.id().unwrap().to_owned()).unwrap();
+    ///     async { Ok(()) }
+    /// }))
+    /// .await;
+    /// assert_eq!(Vec::from_iter(handled.try_iter()), ["older", "newer"]);
+    /// # Ok(()) }
+    /// ```
     #[must_use]
     pub fn order_by<Kind>(mut self, key: impl OrderBy<Kind>) -> Self {
         self.order = Some(order::KeyFunction::new(key));
         self
     }
 
-    /// Stores a delivery that you verified yourself. `Ok` means that it is durable, or was already
-    /// there: answer 200. On an error answer 503. It waits while the database is locked, so give it
-    /// a timeout below the sender's.
+    /// Stores a delivery that you verified yourself. `Ok` means that it is durable, or is a
+    /// duplicate: answer 200. On an error, answer 503. It keeps retrying while the database is
+    /// locked, so wrap it in a timeout that is shorter than the sender's.
     pub async fn enqueue(&self, delivery: &Delivery) -> Result<(), BoxError> {
         self.enqueue_all(std::slice::from_ref(delivery)).await
     }
 
-    /// Like [`enqueue`](Self::enqueue), for the events of a batch: all are stored, or none.
+    /// Like [`enqueue`](Self::enqueue), for several deliveries at once: either all are stored, or
+    /// none.
     pub async fn enqueue_all(&self, deliveries: &[Delivery]) -> Result<(), BoxError> {
         let mut rows = Vec::with_capacity(deliveries.len());
         for delivery in deliveries {
@@ -118,7 +184,8 @@ impl<S: InboxStore> Inbox<S> {
         if rows.is_empty() { Ok(()) } else { commit::submit(&self.shared, rows).await }
     }
 
-    /// An inbox takes one provider, because two could use the same id for different events.
+    /// Binds the inbox to one provider, because two providers could use the same id for different
+    /// events.
     pub(crate) fn reserve_for(&self, provider: &str) -> Result<(), ConfigError> {
         match self.shared.provider.get_or_init(|| provider.to_owned()) {
             first if first == provider => Ok(()),

@@ -1,4 +1,4 @@
-//! Which deliveries must be handled one after another.
+//! Order keys: deliveries that share a key are handled one at a time.
 
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},
@@ -10,11 +10,12 @@ use sha2::{Digest, Sha256};
 use super::{driver::Order, record::storable};
 use crate::{Delivery, telemetry::LogLimit};
 
-/// Keys are indexed, and databases limit the size of an index entry.
+/// Longer keys are hashed, because databases limit the size of an index entry.
 const MAX_KEY_BYTES: usize = 200;
 
-/// What [`Inbox::order_by`](super::Inbox::order_by) takes: a dotted path, or a function from
-/// `&Delivery` to `Option<String>`. `Kind` only tells the two apart, and is inferred.
+/// The argument of [`Inbox::order_by`](super::Inbox::order_by): a dotted path, or a function from
+/// `&Delivery` to `Option<String>`. `Kind` is an inferred marker that keeps the two implementations
+/// from overlapping.
 pub trait OrderBy<Kind>: Send + Sync + 'static {
     /// The delivery's key, if it has one.
     fn key(&self, delivery: &Delivery) -> Option<String>;
@@ -47,7 +48,11 @@ impl KeyFunction {
         let key = catch_unwind(AssertUnwindSafe(|| self.0(delivery))).unwrap_or_else(|_| {
             if let Some(suppressed) = LOG_LIMIT.admit() {
                 let id = delivery.id();
-                tracing::error!(id, suppressed, "order_by panicked, so the delivery has no key");
+                tracing::error!(
+                    id,
+                    suppressed,
+                    "the order_by function panicked, so the delivery is stored without an order key"
+                );
             }
             None
         });

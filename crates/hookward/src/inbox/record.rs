@@ -7,7 +7,7 @@ use crate::{
     delivery::{Contents, Origin},
 };
 
-/// A delivery as a store keeps it. No text in it holds a NUL.
+/// A delivery's contents, as a store keeps them. No string contains a NUL character.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Record {
     /// The provider's name.
@@ -20,7 +20,8 @@ pub struct Record {
     pub event_type: Option<String>,
     /// The name of the secret that matched.
     pub secret_name: String,
-    /// The provider's [data path](crate::Provider::data_path), so that workers need no provider.
+    /// The provider's [data path](crate::Provider::data_path). It is stored so that a worker can
+    /// parse the event without a `Provider`.
     pub data_path: String,
     /// The kept headers, as a JSON object.
     pub headers: String,
@@ -45,10 +46,11 @@ impl Record {
         }
     }
 
-    /// Private, because only what was verified may become a delivery.
+    /// Not public, because that would let unverified data become a `Delivery`.
     pub(super) fn into_delivery(self, attempt: Attempt) -> Delivery {
         let Self { provider, tenant, id, event_type, secret_name, data_path, headers, body } = self;
-        // Only an edit by hand can damage them, and they are hints: the signature never covered them.
+        // Headers are malformed only if the row was edited by hand. They are dropped then: the
+        // signature never covered them, so they are only advisory.
         let headers: BTreeMap<_, _> = serde_json::from_str(&headers).unwrap_or_default();
         Delivery(Arc::new(Contents {
             origin: Arc::new(Origin {
@@ -78,7 +80,7 @@ impl fmt::Debug for Record {
     }
 }
 
-/// Postgres refuses a NUL in text, and would refuse the delivery on every retry.
+/// Replaces NUL characters. Postgres rejects them in text, so the delivery could never be stored.
 pub(super) fn storable(text: &str) -> String {
     text.replace('\0', "\u{fffd}")
 }

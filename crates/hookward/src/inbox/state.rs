@@ -2,16 +2,16 @@ use std::{fmt, str::FromStr};
 
 use crate::BoxError;
 
-/// Where a stored delivery stands. It displays and parses as its lower-case name.
+/// The state of a stored delivery. `Display` and `FromStr` use its lower-case name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum State {
     /// Waiting for its first or next attempt.
     Pending,
-    /// A worker has it.
+    /// Claimed by a worker.
     Running,
     /// Handled, and kept to recognise repeats.
     Done,
-    /// Given up on, and kept until an operator retries or deletes it.
+    /// Failed permanently, or out of attempts. It is kept until an operator retries or deletes it.
     Dead,
 }
 

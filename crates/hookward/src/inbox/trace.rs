@@ -1,14 +1,15 @@
-//! Links a handler's span to the spans that stored its deliveries. `tracing-opentelemetry` makes an
-//! entered span the active one, so OpenTelemetry's API crate is all that this needs.
+//! Links a handler's span to the spans that stored its deliveries. `tracing-opentelemetry` makes
+//! the entered span OpenTelemetry's active span, so this needs only the `opentelemetry` API crate.
 
 use opentelemetry::trace::{SpanContext, SpanId, TraceFlags, TraceId, TraceState, get_active_span};
 
 use crate::Delivery;
 
-/// The context is stored among the kept headers, under a name that no sender's header can have.
+/// The span context is stored with the kept headers. The colon makes this an invalid HTTP header
+/// name, so a sender cannot set it.
 const NAME: &str = ":traceparent";
 
-/// The active span, in the form of W3C Trace Context.
+/// The active span's context, as a W3C `traceparent` header.
 pub(super) fn header() -> Option<(String, String)> {
     get_active_span(|span| {
         let context = Some(span.span_context()).filter(|context| context.is_valid())?;

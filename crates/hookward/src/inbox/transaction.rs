@@ -8,10 +8,33 @@ use super::{
 };
 use crate::BoxError;
 
-/// The transaction in which a delivery is completed.
-/// See [`Worker::transactional`](super::Worker::transactional).
+/// A database transaction that also records the delivery as handled, so that the handler's writes
+/// happen exactly once. See [`Worker::transactional`](super::Worker::transactional).
 ///
-/// It has no `commit`: the worker commits it if the handler succeeds, and rolls it back otherwise.
+/// It has no `commit` method: the worker commits it if the handler succeeds, and rolls it back
+/// otherwise.
+///
+/// ```
+/// # use hookward::{BoxError, Delivery, Provider, inbox::*, testing::*};
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), BoxError> {
+/// # let store = MemoryInboxStore::new();
+/// # let inbox = Inbox::new(store.clone(), "renders");
+/// # let sender = Sender::random(Provider::doquill());
+/// async fn handle(
+///     delivery: Delivery,
+///     mut transaction: Transaction<MemoryInboxStore>,
+/// ) -> Result<(), HandlerError> {
+///     let attempt = delivery.attempt().unwrap().number;
+///     // On this test store the connection is a `Vec`. On a real one, it is a sqlx connection.
+///     transaction.connection().await?.push(format!("attempt {attempt}"));
+///     if attempt == 1 { Err("the first attempt fails".into()) } else { Ok(()) }
+/// }
+///
+/// sender.request("{}").deliver(&inbox, None).await;
+/// drain(Worker::transactional(inbox, handle)).await;
+/// assert_eq!(store.committed(), ["attempt 2"]);
+/// # Ok(()) }
+/// ```
 pub struct Transaction<S: InboxStore> {
     store: S,
     params: BeginParams,
@@ -20,23 +43,25 @@ pub struct Transaction<S: InboxStore> {
     returned: Option<oneshot::Sender<S::Transaction>>,
 }
 
-/// The worker's end of a [`Transaction`]. Both channels close unused if it is never begun.
-pub(super) struct Loan<S: InboxStore> {
+/// The worker's side of a [`Transaction`]. If the handler never begins it, both channels close
+/// without a message.
+pub(super) struct TransactionChannels<S: InboxStore> {
+    /// Receives the store's [`Revocation`] when the transaction begins.
     pub(super) opened: oneshot::Receiver<Revocation>,
-    /// Gets the open transaction when the handler lets go of it.
+    /// Receives the open transaction when the handler drops it.
     pub(super) returned: oneshot::Receiver<S::Transaction>,
 }
 
 impl<S: InboxStore> Transaction<S> {
-    pub(super) fn new(store: S, params: BeginParams) -> (Self, Loan<S>) {
+    pub(super) fn new(store: S, params: BeginParams) -> (Self, TransactionChannels<S>) {
         let ((on_open, opened), (on_return, returned)) = (oneshot::channel(), oneshot::channel());
         let transaction =
             Self { store, params, open: None, opened: Some(on_open), returned: Some(on_return) };
-        (transaction, Loan { opened, returned })
+        (transaction, TransactionChannels { opened, returned })
     }
 
     /// The connection to write through. The first call begins the transaction, so do slow work
-    /// before it: on SQLite, a handler that keeps it open for 2 s is cancelled.
+    /// before it: on SQLite, a handler that keeps its transaction open for 2 s is cancelled.
     pub async fn connection(&mut self) -> Result<&mut <S::Transaction as Deref>::Target, BoxError> {
         let open = match self.open.take() {
             Some(open) => open,

@@ -38,7 +38,9 @@ mod sender;
 pub use dedupe_suite::check_dedupe_store;
 pub use draft::Draft;
 #[cfg(feature = "inbox")]
-pub use inbox::{Fault, MemoryInboxStore, MemoryTransaction, Step, check_inbox_store, drain};
+pub use inbox::{
+    MemoryInboxStore, MemoryTransaction, StoreFault, StoreStep, check_inbox_store, drain,
+};
 pub use request::SignedRequest;
 pub use sender::{Sender, generate_secret, try_generate_secret};
 

@@ -8,11 +8,11 @@ use hookward::{
 use serde_json::Value;
 use tokio::time::sleep;
 
-use crate::{Desk, HOUR, MS, SECOND, start};
+use crate::{HOUR, Harness, MS, SECOND, start};
 
 type Sizes = Arc<Mutex<Vec<usize>>>;
 
-fn batched(desk: &Desk) -> (Sizes, Worker<MemoryInboxStore>) {
+fn batched(harness: &Harness) -> (Sizes, Worker<MemoryInboxStore>) {
     let sizes = Sizes::default();
     let seen = sizes.clone();
     let handler = move |batch: Vec<WebhookEvent<Value>>,
@@ -33,47 +33,50 @@ fn batched(desk: &Desk) -> (Sizes, Worker<MemoryInboxStore>) {
             Ok(())
         }
     };
-    (sizes, Worker::batched(desk.inbox.clone(), handler).backoff(HOUR * 9, HOUR * 9))
+    (sizes, Worker::batched(harness.inbox.clone(), handler).backoff(HOUR * 9, HOUR * 9))
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_batch_is_what_is_due_and_a_lone_event_waits_for_nothing() {
     for (size, expected) in [(None, &[256, 44, 1][..]), (Some(120), &[120, 120, 60, 1])] {
-        let desk = Desk::new();
-        desk.deliver_many(300).await;
-        let (sizes, worker) = batched(&desk);
+        let harness = Harness::new();
+        harness.deliver_many(300).await;
+        let (sizes, worker) = batched(&harness);
         let _running = start(size.into_iter().fold(worker, Worker::batch_size));
         sleep(MS * 100).await;
-        desk.deliver("lone").await;
+        harness.deliver("lone").await;
         sleep(MS).await;
-        assert_eq!(desk.count(State::Done).await, 301);
+        assert_eq!(harness.count(State::Done).await, 301);
         assert_eq!(&sizes.lock().unwrap()[..], expected);
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn only_the_guilty_delivery_fails_and_spends_an_attempt() {
-    for guilty in ["errs", "permanent", "panics", "stalls", "waits", "malformed"] {
-        let desk = Desk::new();
-        desk.deliver_many(20).await;
-        desk.deliver_for(None, guilty, if guilty == "malformed" { "{" } else { "{}" }).await;
-        desk.deliver_many(31).await;
-        let (sizes, worker) = batched(&desk);
-        // With one slot, the halves wait for longer than a fresh claim would be kept.
+async fn only_the_failing_delivery_of_a_batch_uses_an_attempt() {
+    for failing in ["errs", "permanent", "panics", "stalls", "waits", "malformed"] {
+        let harness = Harness::new();
+        harness.deliver_many(20).await;
+        harness.deliver_for(None, failing, if failing == "malformed" { "{" } else { "{}" }).await;
+        harness.deliver_many(31).await;
+        let (sizes, worker) = batched(&harness);
+        // With one slot, the halves of the batch stay queued for longer than a new job may.
         let _running = start(worker.concurrency(1).handler_timeout(SECOND * 5));
         sleep(SECOND * 60).await;
 
-        let state = if guilty == "permanent" { State::Dead } else { State::Pending };
-        assert_eq!(desk.standing(guilty).await, (state, u32::from(guilty != "waits")));
+        let state = if failing == "permanent" { State::Dead } else { State::Pending };
+        assert_eq!(
+            harness.state_and_attempts(failing).await,
+            (state, u32::from(failing != "waits"))
+        );
         for id in 0..31 {
             assert_eq!(
-                desk.standing(&id.to_string()).await,
+                harness.state_and_attempts(&id.to_string()).await,
                 (State::Done, 1),
-                "{id} beside {guilty}"
+                "{id} beside {failing}"
             );
         }
         assert!(
-            desk.store.committed().len() == 31 && sizes.lock().unwrap().len() <= 1 + 2 * 5,
+            harness.store.committed().len() == 31 && sizes.lock().unwrap().len() <= 1 + 2 * 5,
             "{sizes:?}"
         );
     }

@@ -1,4 +1,5 @@
-//! A workload of ordered keys for any store, and the model that its results must fit.
+//! A workload with order keys that runs on any store, and the invariants that its results must
+//! meet.
 
 use std::{
     collections::{BTreeMap, HashSet},
@@ -13,7 +14,7 @@ use hookward::{
     testing::Sender,
 };
 
-/// An event's id says all about it. Those that are `doomed` fail on every attempt.
+/// All fields are encoded in the event's id. A doomed event fails on every attempt.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Event {
     tenant: u64,
@@ -24,7 +25,7 @@ pub(crate) struct Event {
 }
 
 impl Event {
-    /// Events in a random order of time. The late ones are for sending while workers run.
+    /// Generates events, shuffled in time. Late events are to be sent while workers are running.
     pub(crate) fn wave(random: &mut fastrand::Rng, count: u64, is_late: bool) -> Vec<Self> {
         let event = |index| Self {
             tenant: random.u64(..2),
@@ -69,7 +70,7 @@ pub(crate) struct Ledger {
     starts: Mutex<BTreeMap<Event, u32>>,
 }
 
-/// A handler's hold on its events' keys.
+/// Marks its events' order keys as in use, until the handler drops it.
 pub(crate) struct Visit(Arc<Ledger>, Vec<Event>);
 
 impl Ledger {
@@ -130,7 +131,7 @@ impl Ledger {
 }
 
 impl Visit {
-    /// Works for up to `longest`, and then fails in one way or another, or does not.
+    /// Sleeps for up to `longest`, then succeeds or fails at random. A doomed event always fails.
     pub(crate) async fn work(&self, longest: Duration) -> Result<(), HandlerError> {
         tokio::time::sleep(longest.mul_f64(fastrand::f64().powi(4))).await;
         match fastrand::u8(..12) {

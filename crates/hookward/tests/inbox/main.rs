@@ -1,4 +1,4 @@
-//! Workers and the committer on the store in memory, on paused time.
+//! Tests of the worker and the group commit, on the in-memory store with paused time.
 #![allow(clippy::panic, clippy::unwrap_used, reason = "a test fails by panicking")]
 
 mod accepting;
@@ -19,7 +19,7 @@ use std::{
 use hookward::{
     Delivery, Provider,
     inbox::{Entry, Filter, HandlerError, Inbox, InboxAdmin, State, Worker},
-    testing::{Fault, MemoryInboxStore, Sender, Step},
+    testing::{MemoryInboxStore, Sender, StoreFault, StoreStep},
 };
 use tokio::{
     runtime::Handle,
@@ -34,7 +34,7 @@ const HOUR: Duration = Duration::from_hours(1);
 
 /// An inbox, and a record of its handler's calls.
 #[derive(Clone)]
-struct Desk {
+struct Harness {
     store: MemoryInboxStore,
     inbox: Inbox<MemoryInboxStore>,
     calls: Arc<Mutex<Vec<(Delivery, Duration)>>>,
@@ -46,15 +46,18 @@ struct Running {
     task: JoinHandle<()>,
 }
 
-impl Desk {
+impl Harness {
     fn new() -> Self {
         let store = MemoryInboxStore::new();
         let inbox = Inbox::new(store.clone(), "test");
         Self { store, inbox, calls: Arc::default(), began: Instant::now() }
     }
 
-    /// The same desk, as seen by a replica whose link has `faults`.
-    fn through(&self, faults: impl Fn(Step) -> Option<Fault> + Send + Sync + 'static) -> Self {
+    /// The same inbox, as seen by a replica whose store connection has `faults`.
+    fn with_faults(
+        &self,
+        faults: impl Fn(StoreStep) -> Option<StoreFault> + Send + Sync + 'static,
+    ) -> Self {
         Self { inbox: Inbox::new(self.store.with_faults(faults), "test"), ..self.clone() }
     }
 
@@ -80,9 +83,9 @@ impl Desk {
     where
         F: Future<Output = Result<(), HandlerError>> + Send + 'static,
     {
-        let desk = self.clone();
+        let harness = self.clone();
         Worker::new(self.inbox.clone(), move |delivery: Delivery| {
-            desk.calls.lock().unwrap().push((delivery.clone(), desk.began.elapsed()));
+            harness.calls.lock().unwrap().push((delivery.clone(), harness.began.elapsed()));
             handler(delivery.id().unwrap().to_owned())
         })
     }
@@ -121,7 +124,7 @@ impl Desk {
             .remove(0)
     }
 
-    async fn standing(&self, id: &str) -> (State, u32) {
+    async fn state_and_attempts(&self, id: &str) -> (State, u32) {
         let entry = self.entry(id).await;
         (entry.state, entry.attempts)
     }
@@ -131,7 +134,7 @@ impl Desk {
     }
 }
 
-/// On the test's own runtime, so that handlers follow its paused clock.
+/// Starts the worker on the test's own runtime, so that handlers follow its paused clock.
 fn start(worker: Worker<MemoryInboxStore>) -> Running {
     let (stop, stopped) = oneshot::channel();
     let running = worker.runtime(Handle::current()).run_until(async { drop(stopped.await) });
@@ -139,7 +142,7 @@ fn start(worker: Worker<MemoryInboxStore>) -> Running {
 }
 
 impl Running {
-    /// Returns how long that took.
+    /// Returns how long the shutdown took.
     async fn shut_down(self) -> Duration {
         let start = Instant::now();
         drop(self.stop);
@@ -153,7 +156,7 @@ impl Running {
     }
 }
 
-/// Like `sleep`, but a worker wakes only once in ten minutes, and not each second.
+/// Like `sleep`, but jumps ten minutes at a time, so that the worker does not tick every second.
 async fn skip(hours: u32) {
     for _ in 0..hours * 6 {
         sleep(MS).await;
@@ -162,20 +165,23 @@ async fn skip(hours: u32) {
     sleep(MS).await;
 }
 
-/// Faults that follow a script: the nth call of `step` meets the nth entry.
+/// Injects the nth entry of `script` into the nth call of `step`.
 fn scripted(
-    step: Step,
-    script: &[Option<Fault>],
-) -> impl Fn(Step) -> Option<Fault> + Send + Sync + use<> {
+    step: StoreStep,
+    script: &[Option<StoreFault>],
+) -> impl Fn(StoreStep) -> Option<StoreFault> + Send + Sync + use<> {
     let script = Mutex::new(VecDeque::from(script.to_vec()));
     move |called| (called == step).then(|| script.lock().unwrap().pop_front().flatten()).flatten()
 }
 
-fn count_of(step: Step) -> (Arc<Mutex<usize>>, impl Fn(Step) -> Option<Fault> + Send + Sync) {
+/// Counts the calls of `step`, and delays each reply by a millisecond.
+fn count_of(
+    step: StoreStep,
+) -> (Arc<Mutex<usize>>, impl Fn(StoreStep) -> Option<StoreFault> + Send + Sync) {
     let count = Arc::new(Mutex::new(0));
     let counted = count.clone();
     (count, move |called| {
         *counted.lock().unwrap() += usize::from(called == step);
-        (called == step).then_some(Fault::SlowReply(MS))
+        (called == step).then_some(StoreFault::SlowReply(MS))
     })
 }

@@ -7,11 +7,11 @@ use hookward::{
 };
 use tokio::time::sleep;
 
-use crate::{Desk, HOUR, MS, SECOND, skip, start};
+use crate::{HOUR, Harness, MS, SECOND, skip, start};
 
-fn ordered() -> Desk {
-    let desk = Desk::new();
-    Desk { inbox: desk.inbox.clone().order_by("key"), ..desk }
+fn ordered() -> Harness {
+    let harness = Harness::new();
+    Harness { inbox: harness.inbox.clone().order_by("key"), ..harness }
 }
 
 #[tokio::test(start_paused = true)]
@@ -37,49 +37,52 @@ async fn a_key_goes_by_the_events_own_time_where_the_provider_has_one() {
             ["new", "old"],
         ),
     ] {
-        let (desk, sender) = (ordered(), Sender::random(provider));
+        let (harness, sender) = (ordered(), Sender::random(provider));
         for (id, time) in [("new", new), ("old", old)] {
             sender
                 .request(format!(r#"{{"key":7,"{field}":{time}}}"#))
                 .id(id)
-                .deliver(&desk.inbox, None)
+                .deliver(&harness.inbox, None)
                 .await;
         }
-        drain(desk.worker_taking(SECOND)).await;
+        drain(harness.worker_taking(SECOND)).await;
         assert_eq!(
-            (desk.called(), desk.starts(expected[1])),
+            (harness.called(), harness.starts(expected[1])),
             (expected.map(String::from).into(), vec![SECOND])
         );
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_retry_holds_its_key_and_a_dead_letter_lets_go() {
-    let desk = ordered();
+async fn a_retry_holds_its_key_and_a_dead_letter_releases_it() {
+    let harness = ordered();
     let event = |year| format!(r#"{{"key":"k","created_at":"{year}-01-01T00:00:00Z"}}"#);
-    desk.deliver_for(None, "failing", &event(2001)).await;
-    desk.deliver_for(None, "newer", &event(2002)).await;
-    let worker = desk
+    harness.deliver_for(None, "failing", &event(2001)).await;
+    harness.deliver_for(None, "newer", &event(2002)).await;
+    let worker = harness
         .worker(async |id| if id == "failing" { Err(HandlerError::from("no")) } else { Ok(()) });
     let _running = start(worker.concurrency(1).max_attempts(2).backoff(HOUR, HOUR));
     sleep(SECOND).await;
-    desk.deliver_for(None, "older", &event(2000)).await;
-    desk.deliver_for(Some("north"), "another tenant's", &event(2003)).await;
+    harness.deliver_for(None, "older", &event(2000)).await;
+    harness.deliver_for(Some("north"), "another tenant's", &event(2003)).await;
     skip(3).await;
-    desk.deliver_for(None, "late", &event(1999)).await;
+    harness.deliver_for(None, "late", &event(1999)).await;
     sleep(MS).await;
 
-    assert_eq!(desk.called(), ["failing", "another tenant's", "failing", "older", "newer", "late"]);
+    assert_eq!(
+        harness.called(),
+        ["failing", "another tenant's", "failing", "older", "newer", "late"]
+    );
     let superseded = Vec::from_iter(
-        desk.calls.lock().unwrap().iter().map(|(delivery, _)| delivery.is_superseded()),
+        harness.calls.lock().unwrap().iter().map(|(delivery, _)| delivery.is_superseded()),
     );
     assert_eq!(superseded, [false, false, false, false, false, true]);
-    assert_eq!(desk.count(State::Done).await, 4);
+    assert_eq!(harness.count(State::Done).await, 4);
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_key_function_that_fails_or_rambles_costs_no_delivery() {
-    let desk = Desk::new();
+async fn a_key_function_that_panics_or_returns_a_bad_key_loses_no_delivery() {
+    let harness = Harness::new();
     let key = |delivery: &Delivery| match delivery.id()?.trim_end_matches('2') {
         "panics" => std::panic::resume_unwind(Box::new("a bug")),
         "empty" => Some(String::new()),
@@ -87,18 +90,18 @@ async fn a_key_function_that_fails_or_rambles_costs_no_delivery() {
         id @ ("long" | "longer") => Some(format!("{}{id}", "é".repeat(5000))),
         _ => None,
     };
-    let desk = Desk { inbox: desk.inbox.clone().order_by(key), ..desk };
+    let harness = Harness { inbox: harness.inbox.clone().order_by(key), ..harness };
     let kinds = [("panics", 0), ("empty", 0), ("none", 0), ("nul", 1), ("long", 1), ("longer", 1)];
     for (id, _) in kinds {
-        desk.deliver(id).await;
-        desk.deliver(&format!("{id}2")).await;
+        harness.deliver(id).await;
+        harness.deliver(&format!("{id}2")).await;
     }
-    for entry in drain(desk.worker_taking(SECOND)).await {
+    for entry in drain(harness.worker_taking(SECOND)).await {
         assert!(entry.order_key.is_none_or(|key| key.len() <= 200 && !key.contains('\0')));
     }
     for (id, wait) in kinds {
         assert_eq!(
-            (desk.starts(id), desk.starts(&format!("{id}2"))),
+            (harness.starts(id), harness.starts(&format!("{id}2"))),
             (vec![Duration::ZERO], vec![SECOND * wait]),
             "{id}"
         );

@@ -1,4 +1,4 @@
-//! Several workers on links that fail, checked against the ledger's model.
+//! Several workers with injected store faults, checked against the ledger's invariants.
 
 use std::{
     sync::{
@@ -11,18 +11,18 @@ use std::{
 use hookward::{
     Delivery,
     inbox::{Filter, InboxAdmin, State, Transaction, Worker},
-    testing::{Fault, MemoryInboxStore, Step},
+    testing::{MemoryInboxStore, StoreFault, StoreStep},
 };
 use tokio::{sync::Notify, time::sleep};
 
 use crate::{
-    Desk, MS, SECOND,
+    Harness, MS, SECOND,
     ledger::{Event, Ledger},
     start,
 };
 
 fn worker(
-    desk: &Desk,
+    harness: &Harness,
     ledger: &Arc<Ledger>,
     is_batched: bool,
     longest: Duration,
@@ -36,36 +36,36 @@ fn worker(
         }
     };
     let worker = match is_batched {
-        true => Worker::batched(desk.inbox.clone(), handler),
+        true => Worker::batched(harness.inbox.clone(), handler),
         false => {
-            Worker::transactional(desk.inbox.clone(), move |one, open| handler(vec![one], open))
+            Worker::transactional(harness.inbox.clone(), move |one, open| handler(vec![one], open))
         }
     };
     worker.backoff(SECOND, SECOND * 4).concurrency(3)
 }
 
 /// Lets a healthy worker finish what is left, and checks the result.
-async fn finish(desk: &Desk, ledger: &Arc<Ledger>, sent: &[Event], context: &str) {
-    let last = start(worker(desk, ledger, false, SECOND));
+async fn finish(harness: &Harness, ledger: &Arc<Ledger>, sent: &[Event], context: &str) {
+    let last = start(worker(harness, ledger, false, SECOND));
     for _ in 0..600 {
-        if desk.count(State::Pending).await + desk.count(State::Running).await > 0 {
+        if harness.count(State::Pending).await + harness.count(State::Running).await > 0 {
             sleep(SECOND).await;
         }
     }
     last.shut_down().await;
-    let entries = desk.store.list(&Filter::default()).await.unwrap();
-    ledger.check(sent, &entries, &desk.store.committed(), context);
+    let entries = harness.store.list(&Filter::default()).await.unwrap();
+    ledger.check(sent, &entries, &harness.store.committed(), context);
 }
 
-/// Some delays outlast a lease, and some the worker's patience with a step.
-fn any_fault(_: Step) -> Option<Fault> {
+/// Some delays are longer than a lease, and some longer than the worker's timeout for a step.
+fn any_fault(_: StoreStep) -> Option<StoreFault> {
     let delay = (SECOND * 40).mul_f64(fastrand::f64().powi(3));
     let faults = [
-        Fault::Refused,
-        Fault::Unavailable,
-        Fault::ReplyLost,
-        Fault::SlowRequest(delay),
-        Fault::SlowReply(delay),
+        StoreFault::Rejected,
+        StoreFault::Unavailable,
+        StoreFault::ReplyLost,
+        StoreFault::SlowRequest(delay),
+        StoreFault::SlowReply(delay),
     ];
     faults.get(fastrand::usize(..25)).copied()
 }
@@ -74,19 +74,20 @@ fn any_fault(_: Step) -> Option<Fault> {
 async fn under_random_faults_crashes_and_shutdowns() {
     for seed in 0..24 {
         fastrand::seed(seed);
-        let (desk, ledger, mut random) =
-            (Desk::new(), Arc::default(), fastrand::Rng::with_seed(seed));
+        let (harness, ledger, mut random) =
+            (Harness::new(), Arc::default(), fastrand::Rng::with_seed(seed));
         let (early, late) =
             (Event::wave(&mut random, 20, false), Event::wave(&mut random, 12, true));
         for event in &early {
-            event.deliver(&desk.inbox).await;
+            event.deliver(&harness.inbox).await;
         }
-        let replica =
-            || start(worker(&desk.through(any_fault), &ledger, fastrand::bool(), SECOND * 40));
+        let replica = || {
+            start(worker(&harness.with_faults(any_fault), &ledger, fastrand::bool(), SECOND * 40))
+        };
         let mut replicas = vec![replica(), replica(), replica()];
         for event in &late {
             sleep((SECOND * 30).mul_f64(random.f64())).await;
-            event.deliver(&desk.inbox).await;
+            event.deliver(&harness.inbox).await;
             let leaving = replicas.swap_remove(random.usize(..3));
             replicas.push(replica());
             if random.bool() { leaving.crash().await } else { _ = leaving.shut_down().await }
@@ -94,50 +95,51 @@ async fn under_random_faults_crashes_and_shutdowns() {
         for replica in replicas {
             replica.crash().await;
         }
-        finish(&desk, &ledger, &[early, late].concat(), &format!("seed {seed}")).await;
+        finish(&harness, &ledger, &[early, late].concat(), &format!("seed {seed}")).await;
     }
 }
 
-/// Each step waits both before and after it takes effect, so in turn the worker is cancelled at
-/// every point where it, or a handler, waits for the store.
+/// Delays every step, either before or after it takes effect, and crashes the worker during the
+/// nth. Together the runs cover every point at which the worker or a handler awaits the store.
 #[tokio::test(start_paused = true)]
 async fn cancelled_before_and_after_each_step() {
     for (is_batched, fault) in [false, true].into_iter().flat_map(|is_batched| {
-        [Fault::SlowRequest(MS * 2), Fault::SlowReply(MS * 2)].map(|fault| (is_batched, fault))
+        [StoreFault::SlowRequest(MS * 2), StoreFault::SlowReply(MS * 2)]
+            .map(|fault| (is_batched, fault))
     }) {
         let mut cancelled_in = Vec::new();
         for nth in 0..70 {
             fastrand::seed(1);
-            let (desk, ledger) = (Desk::new(), Arc::default());
+            let (harness, ledger) = (Harness::new(), Arc::default());
             let sent = Event::wave(&mut fastrand::Rng::with_seed(2), 8, false);
             for event in &sent {
-                event.deliver(&desk.inbox).await;
+                event.deliver(&harness.inbox).await;
             }
             let (steps, reached) =
                 (AtomicU32::new(0), Arc::new((Notify::new(), std::sync::OnceLock::new())));
             let signal = reached.clone();
-            let link = desk.through(move |step| {
+            let faults = harness.with_faults(move |step| {
                 if steps.fetch_add(1, SeqCst) == nth {
                     signal.1.set(step).unwrap();
                     signal.0.notify_one();
                 }
                 Some(fault)
             });
-            let running = start(worker(&link, &ledger, is_batched, SECOND * 4).lease(SECOND * 2));
+            let running = start(worker(&faults, &ledger, is_batched, SECOND * 4).lease(SECOND * 2));
             reached.0.notified().await;
             sleep(MS).await;
             running.crash().await;
             cancelled_in.extend(reached.1.get().copied());
-            finish(&desk, &ledger, &sent, &format!("{fault:?} at step {nth}")).await;
+            finish(&harness, &ledger, &sent, &format!("{fault:?} at step {nth}")).await;
         }
         for step in [
-            Step::Claim,
-            Step::Renew,
-            Step::Settle,
-            Step::Rescue,
-            Step::Prune,
-            Step::Begin,
-            Step::Commit,
+            StoreStep::Claim,
+            StoreStep::Renew,
+            StoreStep::Settle,
+            StoreStep::Rescue,
+            StoreStep::Prune,
+            StoreStep::Begin,
+            StoreStep::Commit,
         ] {
             assert!(cancelled_in.contains(&step), "never cancelled in {step:?}");
         }

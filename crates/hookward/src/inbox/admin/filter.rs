@@ -4,7 +4,28 @@ use jiff::{Span, Timestamp, civil::DateTime, tz::TimeZone};
 
 use crate::{BoxError, inbox::State};
 
-/// Which deliveries are meant: those that meet every condition. The default is the newest 100.
+/// Selects the deliveries that meet every condition that is set. The default selects the newest
+/// 100.
+///
+/// End a literal with `..Filter::default()`, because later releases may add conditions.
+///
+/// ```
+/// # use hookward::{BoxError, Delivery, Provider, inbox::*, testing::*};
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), BoxError> {
+/// # let store = MemoryInboxStore::new();
+/// # let inbox = Inbox::new(store.clone(), "renders");
+/// # let sender = Sender::random(Provider::doquill());
+/// for tenant in ["acme", "globex", "acme"] {
+///     sender.request("{}").deliver(&inbox, Some(tenant)).await;
+/// }
+/// let filter = Filter { tenant: Some("acme".into()), limit: 1, ..Filter::default() };
+/// let page = store.list(&filter).await?;
+/// assert_eq!(page[0].number, 3);
+///
+/// let next_page = store.list(&Filter { before: Some(page[0].number), ..filter }).await?;
+/// assert_eq!(next_page[0].number, 1);
+/// # Ok(()) }
+/// ```
 #[derive(Debug, Clone)]
 pub struct Filter {
     /// Only this endpoint's.
@@ -21,9 +42,10 @@ pub struct Filter {
     pub id: Option<String>,
     /// Only those with this order key.
     pub order_key: Option<String>,
-    /// Only those whose last error contains this, ignoring ASCII case.
-    pub error: Option<String>,
-    /// Only those whose last error is this, as in an [`ErrorGroup`](super::ErrorGroup).
+    /// Only those whose last error contains this text, ignoring ASCII case.
+    pub error_contains: Option<String>,
+    /// Only those whose last error is exactly this text, such as an
+    /// [`ErrorGroup`](super::ErrorGroup)'s.
     pub exact_error: Option<String>,
     /// Only those that arrived at or after this time.
     pub since: Option<SystemTime>,
@@ -31,7 +53,7 @@ pub struct Filter {
     pub until: Option<SystemTime>,
     /// Only those that are erased, or only those that are not.
     pub is_erased: Option<bool>,
-    /// Only those with a lower number, to get the next page.
+    /// Only those with a lower number. To get the next page, give the last number of this one.
     pub before: Option<i64>,
     /// At most this many.
     pub limit: u32,
@@ -47,7 +69,7 @@ impl Default for Filter {
             event_type: None,
             id: None,
             order_key: None,
-            error: None,
+            error_contains: None,
             exact_error: None,
             since: None,
             until: None,
@@ -59,8 +81,8 @@ impl Default for Filter {
 }
 
 impl Filter {
-    /// Reads a time for `since` or `until` as people type it: how long ago, or a date with an optional
-    /// time, which is in UTC unless it has an offset.
+    /// Parses a time for `since` or `until`: either a duration, meaning that long ago, or a date
+    /// with an optional time, which is in UTC unless it has an offset.
     ///
     /// ```
     /// # use hookward::inbox::Filter;

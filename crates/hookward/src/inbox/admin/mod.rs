@@ -1,4 +1,4 @@
-//! What an operator can see and do. The command and the dashboard are both built on this.
+//! The operator's API. The `hookward` command and the dashboard are both built on it.
 
 mod bulk;
 mod filter;
@@ -7,17 +7,35 @@ mod views;
 use std::time::Duration;
 
 use async_trait::async_trait;
-pub use bulk::{Action, Bulk, Tally};
+pub use bulk::{Action, BulkAction, BulkProgress};
 pub use filter::Filter;
-pub use views::{Activity, Entry, ErrorGroup, Failure, Overview, Stats};
+pub use views::{EndpointOverview, Entry, ErrorGroup, FailedAttempt, HourlyActivity, Stats};
 
 use super::{Record, State};
 use crate::BoxError;
 
-/// What an operator can do with an inbox store. Where the endpoint is `None`, all are meant.
-/// To change every delivery that matches a filter, use [`Bulk`].
+/// Inspects and changes the deliveries in an inbox store. An `endpoint` of `None` means every
+/// endpoint. To change every delivery that matches a filter, use [`BulkAction`].
 ///
-/// It works as `dyn InboxAdmin`. To implement it, use the `async-trait` crate.
+/// It can be used as `dyn InboxAdmin`. To implement it, use the `async-trait` crate.
+///
+/// ```
+/// # use hookward::{BoxError, Delivery, Provider, inbox::*, testing::*};
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), BoxError> {
+/// # let store = MemoryInboxStore::new();
+/// # let inbox = Inbox::new(store.clone(), "renders");
+/// # let sender = Sender::random(Provider::doquill());
+/// sender.request("{}").deliver(&inbox, None).await;
+/// drain(Worker::new(inbox, async |_: Delivery| Err(HandlerError::permanent("no account")))).await;
+///
+/// let dead = store.list(&Filter { state: Some(State::Dead), ..Filter::default() }).await?;
+/// assert_eq!(dead[0].last_error.as_deref(), Some("no account"));
+///
+/// assert!(store.retry(dead[0].number).await?);
+/// let stats = store.stats(Some("renders")).await?;
+/// assert_eq!((stats.pending, stats.dead), (1, 0));
+/// # Ok(()) }
+/// ```
 #[async_trait]
 pub trait InboxAdmin: Send + Sync {
     /// How many deliveries are in `state`.
@@ -26,28 +44,30 @@ pub trait InboxAdmin: Send + Sync {
     /// How long ago the oldest pending delivery arrived.
     async fn oldest_pending(&self, endpoint: Option<&str>) -> Result<Option<Duration>, BoxError>;
 
-    /// Each endpoint that has a delivery, in order of name.
-    async fn overview(&self) -> Result<Vec<Overview>, BoxError>;
+    /// A summary of each endpoint that has deliveries, sorted by name.
+    async fn overview(&self) -> Result<Vec<EndpointOverview>, BoxError>;
 
     /// The deliveries that match, newest first.
     async fn list(&self, filter: &Filter) -> Result<Vec<Entry>, BoxError>;
 
-    /// The number and state of every delivery that matches, whatever the filter's limit. Those with
-    /// the same order key are in the order in which they are handled.
+    /// The number and state of every delivery that matches, ignoring the filter's limit. Deliveries
+    /// that share an order key are listed in the order in which they are handled.
     async fn find(&self, filter: &Filter) -> Result<Vec<(i64, State)>, BoxError>;
 
-    /// The dead deliveries that match, by endpoint and last error, largest group first. The filter's
-    /// state is ignored, and its limit counts groups.
+    /// Groups the matching dead deliveries by endpoint and last error, largest group first. The
+    /// filter's state is ignored, and its limit applies to the number of groups.
     async fn dead_by_error(&self, filter: &Filter) -> Result<Vec<ErrorGroup>, BoxError>;
 
     /// One delivery, with its headers and body.
     async fn show(&self, number: i64) -> Result<Option<(Entry, Record)>, BoxError>;
 
-    /// A delivery's last [`Failure::KEPT`] failed attempts, newest first.
-    async fn failures(&self, number: i64) -> Result<Vec<Failure>, BoxError>;
+    /// A delivery's latest failed attempts, newest first, up to [`FailedAttempt::MAX_KEPT`].
+    async fn failures(&self, number: i64) -> Result<Vec<FailedAttempt>, BoxError>;
 
-    /// Changes a few deliveries in one atomic step, and returns how many. It passes over those that
-    /// are running or not in `state`, and erased ones unless it deletes.
+    /// Applies `action` to a small batch of deliveries atomically, and returns how many changed.
+    ///
+    /// It skips running deliveries, and those that are not in `state` if one is given. Only
+    /// [`Action::Delete`] applies to erased deliveries.
     async fn apply(
         &self,
         action: Action,
@@ -55,15 +75,15 @@ pub trait InboxAdmin: Send + Sync {
         state: Option<State>,
     ) -> Result<u64, BoxError>;
 
-    /// Stops all workers from claiming these deliveries, which are still stored. Those that are
-    /// claimed already still run.
-    async fn pause(&self, pause: &Pause) -> Result<(), BoxError>;
+    /// Stops all workers from claiming the deliveries in `scope`. New deliveries are still stored,
+    /// and those that are already claimed still run.
+    async fn pause(&self, scope: &PauseScope) -> Result<(), BoxError>;
 
-    /// Lifts exactly this pause. Returns `false` if there was none.
-    async fn resume(&self, pause: &Pause) -> Result<bool, BoxError>;
+    /// Lifts the pause with exactly this scope. Returns `false` if there was none.
+    async fn resume(&self, scope: &PauseScope) -> Result<bool, BoxError>;
 
-    /// The pauses in force, in order.
-    async fn pauses(&self) -> Result<Vec<Pause>, BoxError>;
+    /// The scopes that are paused, sorted by endpoint and then tenant.
+    async fn pauses(&self) -> Result<Vec<PauseScope>, BoxError>;
 
     /// One delivery, without reading its headers and body.
     async fn entry(&self, number: i64) -> Result<Option<Entry>, BoxError> {
@@ -99,15 +119,30 @@ pub trait InboxAdmin: Send + Sync {
     }
 }
 
-/// What is paused: an endpoint, a tenant at every endpoint, or a tenant at one.
+/// What a pause covers: an endpoint, a tenant at every endpoint, or a tenant at one endpoint.
+///
+/// ```
+/// # use hookward::{BoxError, Delivery, Provider, inbox::*, testing::*};
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), BoxError> {
+/// # let store = MemoryInboxStore::new();
+/// # let inbox = Inbox::new(store.clone(), "renders");
+/// # let sender = Sender::random(Provider::doquill());
+/// store.pause(&PauseScope::new(None, Some("acme"))?).await?;
+/// for tenant in ["acme", "globex"] {
+///     sender.request("{}").deliver(&inbox, Some(tenant)).await;
+/// }
+/// let entries = drain(Worker::new(inbox, async |_: Delivery| Ok(()))).await;
+/// assert_eq!([entries[0].state, entries[1].state], [State::Pending, State::Done]);
+/// # Ok(()) }
+/// ```
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Pause {
+pub struct PauseScope {
     endpoint: Option<String>,
     tenant: Option<String>,
 }
 
-impl Pause {
-    /// It fails if neither is given, or if a name is empty: a slip must not pause everything.
+impl PauseScope {
+    /// Fails if both are `None` or if a name is empty, so that a mistake cannot pause everything.
     pub fn new(endpoint: Option<&str>, tenant: Option<&str>) -> Result<Self, BoxError> {
         if endpoint.or(tenant).is_none() || endpoint == Some("") || tenant == Some("") {
             return Err("a pause needs the name of an endpoint, of a tenant, or of both".into());
@@ -127,7 +162,7 @@ impl Pause {
     }
 }
 
-impl std::fmt::Display for Pause {
+impl std::fmt::Display for PauseScope {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match (self.tenant(), self.endpoint()) {
             (Some(tenant), Some(endpoint)) => write!(f, "tenant {tenant} at {endpoint}"),

@@ -1,4 +1,5 @@
-//! What an operator is shown. Stores build these.
+//! The values that [`InboxAdmin`](super::InboxAdmin) returns. A store builds each from its `new` or
+//! `default`, and then sets the other fields.
 
 use std::time::{Duration, SystemTime};
 
@@ -10,34 +11,34 @@ use crate::inbox::State;
 pub struct Stats {
     /// Waiting for an attempt.
     pub pending: u64,
-    /// With a worker.
+    /// Claimed by a worker.
     pub running: u64,
     /// Handled, or erased.
     pub done: u64,
-    /// Given up on.
+    /// Failed permanently, or out of attempts.
     pub dead: u64,
     /// How long ago the oldest pending one arrived.
     pub oldest_pending: Option<Duration>,
 }
 
-/// One endpoint at a glance.
+/// A summary of one endpoint.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Overview {
-    /// Its name.
+pub struct EndpointOverview {
+    /// The endpoint's name.
     pub endpoint: String,
-    /// Its counts.
+    /// How many of its deliveries are in each state.
     pub stats: Stats,
     /// When its newest delivery arrived.
     pub last_received_at: Option<SystemTime>,
-    /// The last day by the hours of the clock, ending with the one that is under way.
-    pub hours: [Activity; 24],
+    /// The last 24 clock hours, oldest first. The last is the current, incomplete hour.
+    pub hours: [HourlyActivity; 24],
 }
 
-/// What happened in one hour, as far as it is still stored.
+/// What happened in one hour. Deliveries that were deleted since are not counted.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Activity {
+pub struct HourlyActivity {
     /// Deliveries that arrived.
     pub arrivals: u64,
     /// Attempts that failed.
@@ -46,8 +47,9 @@ pub struct Activity {
 
 /// A stored delivery and its progress, without its headers and body.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Entry {
-    /// Its number in the store, which is never used again.
+    /// Its number in the store. Numbers are never reused.
     pub number: i64,
     /// The endpoint that it arrived at.
     pub endpoint: String,
@@ -61,45 +63,81 @@ pub struct Entry {
     pub event_type: Option<String>,
     /// Its [order key](crate::inbox::Inbox::order_by).
     pub order_key: Option<String>,
-    /// Where it stands.
+    /// Its state.
     pub state: State,
-    /// Whether it was [erased](super::Action::Erase). If so, it is done.
+    /// Whether it was [erased](super::Action::Erase). An erased delivery is always done.
     pub is_erased: bool,
-    /// How many attempts it has spent. One that is running now counts when it ends.
+    /// How many attempts it has used. A running attempt is counted when it ends.
     pub attempts: u32,
     /// When it arrived.
     pub received_at: SystemTime,
-    /// If pending, when it is due. If running, when its lease ends. Otherwise, when it ended.
+    /// When it is due if it is pending, when its lease expires if it is running, and otherwise when
+    /// it finished.
     pub due_at: SystemTime,
     /// The last attempt's error.
     pub last_error: Option<String>,
 }
 
+impl Entry {
+    /// A pending delivery that is due from its arrival, with no optional field set.
+    pub fn new(number: i64, endpoint: String, provider: String, received_at: SystemTime) -> Self {
+        Self {
+            number,
+            endpoint,
+            provider,
+            tenant: None,
+            id: None,
+            event_type: None,
+            order_key: None,
+            state: State::Pending,
+            is_erased: false,
+            attempts: 0,
+            received_at,
+            due_at: received_at,
+            last_error: None,
+        }
+    }
+}
+
 /// An attempt that ended in an error.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Failure {
+#[non_exhaustive]
+pub struct FailedAttempt {
     /// When it was recorded.
     pub failed_at: SystemTime,
     /// Its error.
     pub error: String,
 }
 
-impl Failure {
-    /// How many a store keeps for each delivery.
-    pub const KEPT: usize = 10;
+impl FailedAttempt {
+    /// How many failed attempts a store keeps for each delivery.
+    pub const MAX_KEPT: usize = 10;
+
+    /// An attempt that ended with `error`.
+    pub fn new(failed_at: SystemTime, error: String) -> Self {
+        Self { failed_at, error }
+    }
 }
 
 /// One endpoint's dead deliveries that have the same last error.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct ErrorGroup {
     /// The endpoint.
     pub endpoint: String,
-    /// The error, which is empty if they have none.
+    /// The last error, or an empty string if they have none.
     pub error: String,
     /// How many there are.
     pub count: u64,
-    /// The highest of their numbers.
+    /// The highest delivery number in the group.
     pub newest: i64,
-    /// When the latest of them died.
+    /// When a delivery in the group last became dead.
     pub last_died_at: SystemTime,
+}
+
+impl ErrorGroup {
+    /// An empty group.
+    pub fn new(endpoint: String, error: String) -> Self {
+        Self { endpoint, error, count: 0, newest: 0, last_died_at: SystemTime::UNIX_EPOCH }
+    }
 }

@@ -1,51 +1,55 @@
-//! Which deliveries a claim takes.
+//! How a claim chooses its deliveries.
 
 use std::time::{Duration, SystemTime};
 
 use super::Progress;
 use crate::{dedupe::Token, inbox::Record};
 
-/// For [`claim`](super::InboxStore::claim), which serves tenants in turn:
+/// The parameters of [`claim`](super::InboxStore::claim), which serves tenants round-robin.
 ///
-/// 1. It walks the *lanes*, one for each tenant that has a due delivery, in order of name from
-///    [`from_lane`](Self::from_lane). It skips those that are paused or at their limit, and
-///    stops after `limit`.
-/// 2. From each it draws a [`share`](Self::share) of the deliveries that were never claimed, and as
-///    many of those that were, longest due first. These are the [`Candidate`]s.
-/// 3. It [`select`](Self::select)s among them.
+/// A *lane* is one tenant's queue of due deliveries. A *round* is one pass over all lanes in order
+/// of name, and may take several claims. A claim does the following:
+///
+/// 1. It visits up to `limit` lanes, starting at [`from_lane`](Self::from_lane). It skips tenants
+///    that are paused or at their limit.
+/// 2. From each lane it reads up to [`candidates_per_lane`](Self::candidates_per_lane) deliveries
+///    that were never claimed, and as many retries, earliest due time first. These are the
+///    [`Candidate`]s.
+/// 3. It passes them to [`select`](Self::select), and applies the [`Selection`].
 #[derive(Debug, Clone, Copy)]
 #[non_exhaustive]
 pub struct ClaimParams<'a> {
     /// The inbox's name.
     pub endpoint: &'a str,
-    /// The new lease.
+    /// The fencing token of the new lease.
     pub token: Token,
-    /// How long it lasts.
+    /// The lease's duration.
     pub lease: Duration,
-    /// The most deliveries to take. It is above zero.
+    /// The most deliveries to claim. Never zero.
     pub limit: u32,
-    /// How many to look at. It is above `limit` while many turn out to be blocked.
-    pub examine: u32,
-    /// No more are taken once the bodies add up to this. It is above zero.
+    /// How many candidates to read. It is raised above `limit` after a claim that found many of
+    /// them blocked.
+    pub max_candidates: u32,
+    /// The claim stops taking deliveries once their bodies add up to this. Never zero.
     pub max_bytes: u64,
     /// The most deliveries that one tenant may have running, across all workers.
     pub tenant_limit: Option<u32>,
-    /// Where the last claim's walk stopped. `None` starts a new round.
+    /// The previous claim's [`next_lane`](Claimed::next_lane). `None` starts a new round.
     pub from_lane: Option<&'a str>,
     /// Whether retries come before fresh deliveries in this round.
     pub retries_first: bool,
 }
 
-/// A due delivery that a claim looks at.
+/// A due delivery that a claim may take.
 #[derive(Debug, Clone, Copy)]
 pub struct Candidate {
     /// Its number.
     pub number: i64,
-    /// Its lane's position in the walk, from zero.
+    /// The index of its lane among those that this claim visited.
     pub lane: usize,
     /// Whether it was claimed before.
     pub is_retry: bool,
-    /// Whether it has an [order key](super::Order) and is not that key's head.
+    /// Whether it must wait for another delivery with the same [order key](super::Order).
     pub is_blocked: bool,
     /// The length of its body.
     pub size: u64,
@@ -55,24 +59,28 @@ pub struct Candidate {
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Selection {
-    /// Those to make running, in the order to hand them out.
+    /// The deliveries to claim, in the order in which to return them.
     pub take: Vec<i64>,
-    /// Those that later claims need not look at, until they become their key's head.
+    /// The deliveries to mark as blocked. Later claims can skip each until it is the head of its
+    /// key.
     pub block: Vec<i64>,
-    /// The position of the first lane that the limits cut off. The next walk starts there.
+    /// The index of the first lane that got nothing because the claim was full. The next claim
+    /// starts there.
     pub unserved_lane: Option<usize>,
 }
 
 impl ClaimParams<'_> {
-    /// How many candidates of each kind to draw from each of `lanes` lanes.
-    pub fn share(&self, lanes: usize) -> u32 {
-        // The last lanes of a long round get no more than the first did.
+    /// How many first attempts, and how many retries, to read from each of `lanes` lanes.
+    pub fn candidates_per_lane(&self, lanes: usize) -> u32 {
+        // A claim that continues a round assumes a full set of lanes. Otherwise the last few lanes
+        // would each get a larger share than the earlier ones did.
         let lanes = if self.from_lane.is_some() { self.limit as usize } else { lanes };
-        (self.examine / u32::try_from(lanes).unwrap_or(u32::MAX).max(1)).max(1)
+        (self.max_candidates / u32::try_from(lanes).unwrap_or(u32::MAX).max(1)).max(1)
     }
 
-    /// Takes one candidate of each lane and kind in turn. Those of one lane and kind must be given
-    /// longest due first. `running` has each lane's count of running deliveries.
+    /// Chooses among the candidates round-robin, alternating between each lane's first attempts and
+    /// its retries. Within a lane, each of the two must be sorted by due time. `running` holds each
+    /// lane's count of running deliveries.
     pub fn select(&self, mut candidates: Vec<Candidate>, running: &[u32]) -> Selection {
         let turn =
             |candidate: &Candidate| (candidate.lane, candidate.is_retry != self.retries_first);
@@ -93,7 +101,7 @@ impl ClaimParams<'_> {
                 if rank == 0 && *taken == 0 {
                     selection.unserved_lane.get_or_insert(lane);
                 }
-            } else if self.has_room(running + *taken) {
+            } else if self.is_below_tenant_limit(running + *taken) {
                 selection.take.push(number);
                 bytes += size;
                 *taken += 1;
@@ -102,22 +110,24 @@ impl ClaimParams<'_> {
         selection
     }
 
-    /// Whether a tenant with so many running deliveries may have another.
-    pub fn has_room(&self, running: u32) -> bool {
+    /// Whether a tenant that has `running` deliveries running may start another.
+    pub fn is_below_tenant_limit(&self, running: u32) -> bool {
         self.tenant_limit.is_none_or(|limit| running < limit)
     }
 }
 
-/// What a claim did.
+/// The result of a claim.
 #[derive(Debug, Clone, Default)]
+#[non_exhaustive]
 pub struct Claimed {
-    /// The deliveries that it took.
+    /// The deliveries that were claimed.
     pub deliveries: Vec<ClaimedDelivery>,
-    /// How many it set aside as blocked.
+    /// How many candidates were marked as blocked.
     pub blocked: u32,
-    /// Whether it found more retries falling due than it had time for.
+    /// Whether more retries had fallen due than this claim examined, so that another should follow
+    /// at once.
     pub has_more: bool,
-    /// The lane to start the next walk from, or `None` if the round is complete.
+    /// The lane at which the next claim starts, or `None` if the round is complete.
     pub next_lane: Option<String>,
 }
 
@@ -126,14 +136,15 @@ pub struct Claimed {
 pub struct ClaimedDelivery {
     /// Its number.
     pub number: i64,
-    /// What arrived.
+    /// Its contents.
     pub record: Record,
     /// When it arrived.
     pub received_at: SystemTime,
-    /// Its counts so far.
+    /// Its retry counters.
     pub progress: Progress,
-    /// Whether a transaction has marked it as handled, so that it only remains to be settled.
+    /// Whether a handler's transaction has already committed for it. If so, the worker settles it
+    /// without calling the handler.
     pub is_handled: bool,
-    /// Whether a done delivery has the same order key and a later place.
+    /// Whether a delivery that comes after it under the same order key is already done.
     pub is_superseded: bool,
 }

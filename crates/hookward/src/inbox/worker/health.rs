@@ -1,4 +1,4 @@
-//! Whether a worker can do its work.
+//! A worker's readiness, from a heartbeat for each of its inboxes.
 
 use std::{
     sync::{Arc, Mutex, PoisonError},
@@ -7,18 +7,19 @@ use std::{
 
 use tokio::time::Instant;
 
-/// A worker writes to its store each second, so this much silence means that something hangs.
+/// A worker writes to its store at least once a second, so an older heartbeat means that the store
+/// or the worker hangs.
 const STALE_AFTER: Duration = Duration::from_secs(10);
 
-/// What a readiness route asks. See [`Worker::health`](super::Worker::health).
+/// A worker's readiness, for a health check. See [`Worker::health`](super::Worker::health).
 #[derive(Debug, Clone)]
-pub struct Health(pub(super) Vec<Pulse>);
+pub struct Health(pub(super) Vec<Heartbeat>);
 
 impl Health {
-    /// Whether the worker is running, is not shutting down, and has just written to the store of
-    /// each of its inboxes. It asks nothing of the database, so it answers at once.
+    /// Whether the worker is running, is not shutting down, and has recently written to the store
+    /// of each of its inboxes. It does not query the database, so it never blocks.
     pub fn is_ready(&self) -> bool {
-        self.0.iter().all(|Pulse(last)| {
+        self.0.iter().all(|Heartbeat(last)| {
             last.lock()
                 .unwrap_or_else(PoisonError::into_inner)
                 .is_some_and(|at| at.elapsed() < STALE_AFTER)
@@ -26,18 +27,19 @@ impl Health {
     }
 }
 
-/// When one inbox's loop last heard that all was well.
+/// When one inbox's event loop last wrote to its store. `None` if that failed, or the loop is not
+/// running.
 #[derive(Debug, Clone, Default)]
-pub(super) struct Pulse(Arc<Mutex<Option<Instant>>>);
+pub(super) struct Heartbeat(Arc<Mutex<Option<Instant>>>);
 
-impl Pulse {
-    pub(super) fn set(&self, is_well: bool) {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = is_well.then(Instant::now);
+impl Heartbeat {
+    pub(super) fn set(&self, is_healthy: bool) {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = is_healthy.then(Instant::now);
     }
 }
 
-/// Stops the pulse however its loop ends.
-pub(super) struct StopOnDrop<'a>(pub(super) &'a Pulse);
+/// Clears the heartbeat when the event loop ends, even by a panic or cancellation.
+pub(super) struct StopOnDrop<'a>(pub(super) &'a Heartbeat);
 
 impl Drop for StopOnDrop<'_> {
     fn drop(&mut self) {

@@ -5,42 +5,45 @@ use std::{future::pending, pin::pin, sync::Arc, time::Duration};
 use tokio::{sync::OwnedSemaphorePermit, time::Instant};
 use tracing::Instrument;
 
-use super::{leases::Fence, outcome::Held, source::Source};
+use super::{leases::LeaseHandle, outcome::Held, source::Source};
 use crate::{
     guard::guarded,
     inbox::{
         HandlerError, InboxStore, State, Transaction,
-        driver::{BeginParams, Commit, SettleParams, step},
-        transaction::Loan,
+        driver::{BeginParams, CommitOutcome, SettleParams, step},
+        transaction::TransactionChannels,
     },
     telemetry::metric,
 };
 
-/// Deliveries of one claim, to be given to one call of the handler.
+/// The deliveries for one call of the handler. They all come from the same claim.
 #[derive(Clone)]
 pub(super) struct Job {
     pub(super) deliveries: Vec<Held>,
-    pub(super) fence: Fence,
-    /// How often it has run before, in a larger batch or in a commit that another handler spoiled.
+    pub(super) lease: LeaseHandle,
+    /// How many times it was requeued, after its batch failed and was split, or its commit
+    /// conflicted.
     pub(super) reruns: u32,
 }
 
-pub(super) enum Verdict {
+pub(super) enum JobResult {
     Succeeded,
     Failed(HandlerError),
-    /// Another transaction undid its writes.
+    /// Its writes were rolled back because of another transaction.
     Conflict,
-    /// It lost its lease, or the grace at shutdown ran out.
+    /// It lost its lease, the shutdown grace period ended, or a suspect's attempt could not be
+    /// recorded in advance.
     Stopped,
 }
 
-pub(super) struct Report {
-    pub(super) verdict: Verdict,
-    /// How long it kept its slot.
+pub(super) struct JobReport {
+    pub(super) result: JobResult,
+    /// How long it occupied its handler slot.
     pub(super) duration: Duration,
 }
 
 impl Job {
+    /// The job's delivery, if that is a suspected poison message. A suspect is never batched.
     pub(super) fn suspect(&self) -> Option<&Held> {
         self.deliveries.first().filter(|held| held.is_suspect())
     }
@@ -49,50 +52,54 @@ impl Job {
         self,
         source: Arc<Source<S>>,
         slot: OwnedSemaphorePermit,
-    ) -> Report {
+    ) -> JobReport {
         let (store, start) = (source.store(), Instant::now());
         let params = BeginParams {
             numbers: self.deliveries.iter().map(|held| held.number).collect(),
-            token: self.fence.token,
-            alone: self.reruns > 0,
+            token: self.lease.token,
+            commit_alone: self.reruns > 0,
         };
-        let (transaction, mut loan) = Transaction::new(store.clone(), params);
-        let (verdict, open) =
-            self.call(&source, transaction, &mut loan).instrument(self.span()).await;
+        let (transaction, mut channels) = Transaction::new(store.clone(), params);
+        let (result, open) =
+            self.call(&source, transaction, &mut channels).instrument(self.span()).await;
         let duration = start.elapsed();
         metric!(histogram, "hookward_inbox_handler_seconds", "endpoint" => source.endpoint(); record(duration));
-        // The next handlers run while this one's commit is under way, and on SQLite they share it.
+        // The slot is released before the commit, so that the next handlers run meanwhile. On
+        // SQLite, they join the same group commit.
         drop(slot);
 
-        let verdict = match (verdict, open.or_else(|| loan.returned.try_recv().ok())) {
-            (verdict, None) => verdict,
-            (Verdict::Succeeded, Some(open)) => match Box::pin(step(store.commit(open))).await {
-                Ok(Commit::Committed) => Verdict::Succeeded,
-                Ok(Commit::LeaseLost) => Verdict::Stopped,
-                Ok(Commit::Conflict) => Verdict::Conflict,
-                Err(error) => Verdict::Failed(format!("its commit failed: {error}").into()),
+        let result = match (result, open.or_else(|| channels.returned.try_recv().ok())) {
+            (result, None) => result,
+            (JobResult::Succeeded, Some(open)) => match step(store.commit(open)).await {
+                Ok(CommitOutcome::Committed) => JobResult::Succeeded,
+                Ok(CommitOutcome::LeaseLost) => JobResult::Stopped,
+                Ok(CommitOutcome::Conflict) => JobResult::Conflict,
+                Err(error) => JobResult::Failed(
+                    format!("cannot commit the handler's transaction: {error}").into(),
+                ),
             },
-            (verdict, Some(open)) => {
-                Box::pin(store.rollback(open)).await;
-                verdict
+            (result, Some(open)) => {
+                store.rollback(open).await;
+                result
             }
         };
-        Report { verdict, duration }
+        JobReport { result, duration }
     }
 
-    /// When this returns, the handler's future has been dropped.
+    /// Runs the handler until it finishes, times out, or loses its lease or its transaction. Its
+    /// future has been dropped by the time this returns.
     async fn call<S: InboxStore>(
         &self,
         source: &Source<S>,
         transaction: Transaction<S>,
-        Loan { opened, returned }: &mut Loan<S>,
-    ) -> (Verdict, Option<S::Transaction>) {
+        TransactionChannels { opened, returned }: &mut TransactionChannels<S>,
+    ) -> (JobResult, Option<S::Transaction>) {
         if let Some(suspect) = self.suspect() {
-            let changes = &[source.charge_in_advance(suspect.clone())];
+            let changes = &[source.attempt_in_advance(suspect.clone())];
             let params = SettleParams { endpoint: source.endpoint(), changes };
-            let charged = Box::pin(step(source.store().settle(params))).await;
-            if !charged.is_ok_and(|states| states == [(suspect.number, State::Running)]) {
-                return (Verdict::Stopped, None);
+            let recorded = step(source.store().settle(params)).await;
+            if !recorded.is_ok_and(|states| states == [(suspect.number, State::Running)]) {
+                return (JobResult::Stopped, None);
             }
         }
         let deadline = Instant::now() + source.timeout;
@@ -100,7 +107,8 @@ impl Job {
             let deliveries =
                 Vec::from_iter(self.deliveries.iter().map(|held| held.delivery.clone()));
             (source.handler)(&deliveries, transaction)?.await?;
-            // The handler may have moved its transaction to another task.
+            // Waits for the transaction to be dropped: the handler may have moved it to another
+            // task.
             Ok(returned.await.ok())
         });
         let revoked = async {
@@ -111,13 +119,13 @@ impl Job {
         };
         tokio::select! {
             biased;
-            () = self.fence.closed() => (Verdict::Stopped, None),
+            () = self.lease.lost() => (JobResult::Stopped, None),
             result = guarded(handling, || deadline) => match result {
-                Ok(Ok(open)) => (Verdict::Succeeded, open),
-                Ok(Err(error)) => (Verdict::Failed(error), None),
-                Err(why) => (Verdict::Failed(format!("the handler {why}").into()), None),
+                Ok(Ok(open)) => (JobResult::Succeeded, open),
+                Ok(Err(error)) => (JobResult::Failed(error), None),
+                Err(why) => (JobResult::Failed(format!("the handler {why}").into()), None),
             },
-            error = revoked => (Verdict::Failed(error), None),
+            error = revoked => (JobResult::Failed(error), None),
         }
     }
 

@@ -1,4 +1,4 @@
-//! The leases that a worker holds, one for each claim.
+//! The leases that a worker holds. Each claim has one, which covers all of its deliveries.
 
 use std::{future::poll_fn, pin::pin, task::Poll, time::Duration};
 
@@ -13,24 +13,27 @@ use crate::dedupe::Token;
 pub(super) struct Leases {
     duration: Duration,
     by_token: HashMap<i64, Lease>,
-    /// Claims that failed but may have taken effect, and until when to look for their deliveries.
+    /// The tokens of claims that returned an error but may have taken effect, each with the time at
+    /// which its lease would expire. Until then, every rescue looks for their deliveries.
     abandoned: Vec<(Token, Instant)>,
 }
 
 struct Lease {
     renewed_at: Instant,
-    fence: watch::Sender<Instant>,
+    /// When the lease's handlers are cancelled, unless it is renewed first.
+    deadline: watch::Sender<Instant>,
     /// The deliveries that have no outcome yet.
     unfinished: HashSet<i64>,
-    /// How many have no recorded outcome yet.
+    /// How many deliveries have no outcome in the store yet.
     unsettled: usize,
 }
 
-/// Stops a lease's handlers before the store can give their deliveries to another worker.
+/// A job's view of its lease. It lets the job cancel its handler before the lease expires in the
+/// store, where another worker could then claim the delivery.
 #[derive(Clone)]
-pub(super) struct Fence {
+pub(super) struct LeaseHandle {
     pub(super) token: Token,
-    closes_at: watch::Receiver<Instant>,
+    deadline_updates: watch::Receiver<Instant>,
 }
 
 impl Leases {
@@ -38,15 +41,25 @@ impl Leases {
         Self { duration, by_token: HashMap::default(), abandoned: Vec::new() }
     }
 
-    /// `asked_at` is when the claim was sent. The store's lease starts no earlier.
-    pub(super) fn add(&mut self, token: Token, asked_at: Instant, numbers: HashSet<i64>) -> Fence {
-        let (fence, closes_at) = watch::channel(asked_at + self.safe_time());
-        let lease =
-            Lease { renewed_at: asked_at, fence, unsettled: numbers.len(), unfinished: numbers };
+    /// `requested_at` is when the claim was sent. The lease cannot have started earlier in the
+    /// store, so it is safe to count from then.
+    pub(super) fn add(
+        &mut self,
+        token: Token,
+        requested_at: Instant,
+        numbers: HashSet<i64>,
+    ) -> LeaseHandle {
+        let (deadline, deadline_updates) = watch::channel(requested_at + self.safe_time());
+        let lease = Lease {
+            renewed_at: requested_at,
+            deadline,
+            unsettled: numbers.len(),
+            unfinished: numbers,
+        };
         if lease.unsettled > 0 {
             self.by_token.insert(token.0, lease);
         }
-        Fence { token, closes_at }
+        LeaseHandle { token, deadline_updates }
     }
 
     pub(super) fn abandon(&mut self, token: Token) {
@@ -90,44 +103,54 @@ impl Leases {
             .collect()
     }
 
-    /// `running` has the deliveries that the store still has under these leases.
-    pub(super) fn renewed(&mut self, tokens: &[Token], asked_at: Instant, running: &HashSet<i64>) {
-        let (now, safe_until) = (Instant::now(), asked_at + self.safe_time());
+    /// Applies the reply to a renewal. `running` holds the deliveries that the store still has
+    /// under these tokens. A lease that has lost an unfinished delivery is treated as lost.
+    pub(super) fn renewed(
+        &mut self,
+        tokens: &[Token],
+        requested_at: Instant,
+        running: &HashSet<i64>,
+    ) {
+        let (now, safe_until) = (Instant::now(), requested_at + self.safe_time());
         for token in tokens {
             let Some(lease) = self.by_token.get_mut(&token.0) else { continue };
-            lease.renewed_at = asked_at;
-            // A fence never opens again: a late renewal may have crossed with a rescue.
-            let is_intact = now < *lease.fence.borrow() && lease.unfinished.is_subset(running);
-            lease.fence.send_replace(if is_intact { safe_until } else { now });
+            lease.renewed_at = requested_at;
+            // A deadline that has passed is never extended: the late renewal may have raced with
+            // another worker's rescue.
+            let is_intact = now < *lease.deadline.borrow() && lease.unfinished.is_subset(running);
+            lease.deadline.send_replace(if is_intact { safe_until } else { now });
         }
     }
 
-    pub(super) fn close_fences(&self) {
+    pub(super) fn cancel_handlers(&self) {
         for lease in self.by_token.values() {
-            lease.fence.send_replace(Instant::now());
+            lease.deadline.send_replace(Instant::now());
         }
     }
 
-    /// The last tenth allows for clocks that run at different rates, and for handlers to stop.
+    /// How long handlers may run on a lease. The last tenth is a margin for clock drift, and for
+    /// handlers to stop.
     fn safe_time(&self) -> Duration {
         self.duration - self.duration / 10
     }
 }
 
-impl Fence {
-    pub(super) async fn closed(&self) {
-        let mut closes_at = self.closes_at.clone();
+impl LeaseHandle {
+    /// Completes when the handler must be cancelled.
+    pub(super) async fn lost(&self) {
+        let mut deadline_updates = self.deadline_updates.clone();
         loop {
-            let deadline = *closes_at.borrow_and_update();
+            let deadline = *deadline_updates.borrow_and_update();
             let mut timer = pin!(sleep_until(deadline));
-            // After a freeze, the handler may be woken before the timer is.
+            // Also reads the clock on each poll. After the process was suspended, the handler may
+            // be woken before the timer fires, and must not run on an expired lease.
             let passed = poll_fn(|cx| match Instant::now() >= deadline {
                 true => Poll::Ready(()),
                 false => timer.as_mut().poll(cx),
             });
             tokio::select! {
                 biased;
-                changed = closes_at.changed() => if changed.is_err() { return },
+                changed = deadline_updates.changed() => if changed.is_err() { return },
                 () = passed => return,
             }
         }

@@ -1,4 +1,4 @@
-//! What becomes of a delivery that a worker holds.
+//! The retry policy: decides a claimed delivery's next state from its handler's result.
 
 use std::time::Duration;
 
@@ -17,25 +17,13 @@ use crate::{
 
 const MAX_ERROR_CHARS: usize = 2000;
 const MAX_POSTPONED: Duration = Duration::from_hours(24);
-/// Most workers die of other causes, so one lost lease says little about a delivery.
+/// A delivery is a suspected poison message after its lease has expired this many times in a row.
+/// Once is not enough, because most crashes have other causes.
 const SUSPECT_AFTER_LOST_LEASES: u32 = 2;
-pub(super) const LEASE_LOST: &str = "its worker died, or lost the database";
+pub(super) const LEASE_LOST: &str =
+    "the lease expired: its worker died or lost its database connection";
 
-/// A delivery that a worker gave up on. See [`Worker::on_dead_letter`](super::Worker::on_dead_letter).
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-pub struct DeadLetter {
-    /// Its number in the store, for [`InboxAdmin::retry`](crate::inbox::InboxAdmin::retry).
-    pub number: i64,
-    /// The inbox's name.
-    pub endpoint: String,
-    /// The delivery.
-    pub delivery: Delivery,
-    /// The last attempt's error.
-    pub error: String,
-}
-
-/// A claimed delivery.
+/// A delivery that this worker has claimed.
 #[derive(Clone)]
 pub(super) struct Held {
     pub(super) number: i64,
@@ -44,20 +32,29 @@ pub(super) struct Held {
     progress: Progress,
 }
 
-/// A change that is not recorded yet.
+/// A delivery's next state, which the store has not recorded yet.
 pub(super) struct Outcome {
     pub(super) change: Change,
     pub(super) delivery: Delivery,
 }
 
+/// What a delivery needs once it is claimed.
+pub(super) enum Next {
+    Handle(Held),
+    /// It was already handled, or is a poison message with no attempts left.
+    Settle(Outcome),
+}
+
 impl Held {
-    /// Whether it may be what kills its workers. A suspect runs apart from other suspects, and its
-    /// attempt is recorded before it starts, so that a crash is charged to no innocent delivery.
+    /// Whether it may be a poison message: one that crashes its worker.
+    ///
+    /// A crash records nothing, so a suspect's attempt is counted before its handler starts. Only
+    /// one suspect runs at a time, so that a crash is not blamed on another.
     pub(super) fn is_suspect(&self) -> bool {
         self.progress.lost_leases >= SUSPECT_AFTER_LOST_LEASES
     }
 
-    /// Pending again at once, with no attempt spent.
+    /// Makes it pending and due at once, without counting an attempt.
     pub(super) fn released(self) -> Outcome {
         let progress = self.progress;
         self.becomes(State::Pending, progress, Duration::ZERO, None)
@@ -84,12 +81,7 @@ impl Held {
 }
 
 impl<S: InboxStore> Source<S> {
-    /// The error is the outcome of a delivery that needs no handler.
-    pub(super) fn hold(
-        &self,
-        claimed: ClaimedDelivery,
-        token: Token,
-    ) -> Result<Held, Box<Outcome>> {
+    pub(super) fn accept(&self, claimed: ClaimedDelivery, token: Token) -> Next {
         let ClaimedDelivery { number, record, received_at, progress, is_handled, is_superseded } =
             claimed;
         let attempt = progress.attempts.saturating_add(1);
@@ -98,16 +90,17 @@ impl<S: InboxStore> Source<S> {
             record.into_delivery(Attempt { number: attempt, is_last, received_at, is_superseded });
         let held = Held { number, token, delivery, progress };
         if is_handled {
-            Err(self.succeeded(held).into())
+            Next::Settle(self.succeeded(held))
         } else if held.is_suspect() && progress.attempts >= self.max_attempts {
-            Err(self.give_up(held, progress, LEASE_LOST.to_owned()).into())
+            Next::Settle(self.give_up(held, progress, LEASE_LOST.to_owned()))
         } else {
-            Ok(held)
+            Next::Handle(held)
         }
     }
 
-    /// What stands if a suspect takes its worker down: an attempt spent, and a backoff.
-    pub(super) fn charge_in_advance(&self, held: Held) -> Change {
+    /// The change to write before a suspect runs. If the worker then crashes, the attempt is
+    /// already counted and the backoff already set.
+    pub(super) fn attempt_in_advance(&self, held: Held) -> Change {
         let progress = Progress { lost_leases: held.progress.lost_leases, ..held.after_attempt() };
         held.becomes(State::Running, progress, self.backoff(progress.attempts), None).change
     }
@@ -128,13 +121,19 @@ impl<S: InboxStore> Source<S> {
         let (endpoint, number, id) = (self.endpoint(), held.number, held.delivery.id());
         let error: String = storable(&failure.to_string()).chars().take(MAX_ERROR_CHARS).collect();
         let progress = held.after_attempt();
-        let least_delay = match failure.retry {
+        let min_delay = match failure.retry {
             Retry::Never => return self.give_up(held, progress, error),
             Retry::WithBackoff => Duration::ZERO,
             Retry::After(wait) if progress.postponed >= MAX_POSTPONED => wait.min(MAX_POSTPONED),
             Retry::After(wait) => {
                 let wait = wait.min(MAX_POSTPONED);
-                tracing::info!(endpoint, number, id, error, "the handler asked to wait {wait:.1?}");
+                tracing::info!(
+                    endpoint,
+                    number,
+                    id,
+                    error,
+                    "the handler asked for a retry after {wait:.1?}"
+                );
                 self.count("postponed");
                 let postponed = progress.postponed + wait.max(Duration::from_secs(1));
                 let progress = Progress { attempts: held.progress.attempts, postponed, ..progress };
@@ -145,14 +144,14 @@ impl<S: InboxStore> Source<S> {
         if attempts >= self.max_attempts {
             return self.give_up(held, progress, error);
         }
-        let delay = self.backoff(attempts).max(self.wait(least_delay));
+        let delay = self.backoff(attempts).max(self.wait(min_delay));
         tracing::warn!(
             endpoint,
             number,
             id,
             attempts,
             error,
-            "the attempt failed; the next is in {delay:.1?}"
+            "the attempt failed; retrying in {delay:.1?}"
         );
         self.count("retry");
         held.becomes(State::Pending, progress, delay, Some(error))
@@ -167,12 +166,13 @@ impl<S: InboxStore> Source<S> {
             id,
             attempts,
             error,
-            "the delivery is dead; mend the cause, then retry it"
+            "the delivery is dead; fix the cause, then retry it"
         );
         self.count("dead");
         held.becomes(State::Dead, progress, Duration::ZERO, Some(error))
     }
 
+    /// Exponential backoff, plus 0 to 100% of jitter.
     fn backoff(&self, attempts: u32) -> Duration {
         let doubled =
             self.first_delay.saturating_mul(2u32.saturating_pow(attempts.saturating_sub(1)));
@@ -180,7 +180,7 @@ impl<S: InboxStore> Source<S> {
     }
 
     fn wait(&self, delay: Duration) -> Duration {
-        if self.skips_waits { Duration::ZERO } else { delay }
+        if self.skips_delays { Duration::ZERO } else { delay }
     }
 
     #[cfg_attr(not(feature = "metrics"), expect(unused_variables))]

@@ -1,12 +1,12 @@
-//! Jobs that are claimed and wait for a handler slot.
+//! Claimed jobs that are waiting for a handler slot.
 
 use std::{collections::VecDeque, time::Duration};
 
 use tokio::time::Instant;
 
-use super::{job::Job, leases::Fence, outcome::Held};
+use super::{job::Job, leases::LeaseHandle, outcome::Held};
 
-/// How long a job waits for a slot before it is put back for other workers.
+/// How long a job may wait for a slot before it is released for other workers.
 const MAX_WAIT: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
@@ -17,13 +17,14 @@ impl Queue {
         self.0.len().try_into().unwrap_or(u32::MAX)
     }
 
-    /// Makes one job of each delivery or, for a batched handler, one of all but the suspects.
-    pub(super) fn add(&mut self, deliveries: Vec<Held>, fence: &Fence, is_batched: bool) {
-        let (alone, batch): (Vec<_>, Vec<_>) =
+    /// Queues one job for each delivery. For a batched handler, it queues one job for each suspect,
+    /// and one for all the other deliveries.
+    pub(super) fn add(&mut self, deliveries: Vec<Held>, lease: &LeaseHandle, is_batched: bool) {
+        let (singles, batch): (Vec<_>, Vec<_>) =
             deliveries.into_iter().partition(|held| !is_batched || held.is_suspect());
-        let jobs = alone.into_iter().map(|held| vec![held]).chain([batch]);
+        let jobs = singles.into_iter().map(|held| vec![held]).chain([batch]);
         for deliveries in jobs.filter(|deliveries| !deliveries.is_empty()) {
-            self.0.push_back((Job { deliveries, fence: fence.clone(), reruns: 0 }, Instant::now()));
+            self.0.push_back((Job { deliveries, lease: lease.clone(), reruns: 0 }, Instant::now()));
         }
     }
 
@@ -39,7 +40,9 @@ impl Queue {
         self.0.remove(self.position(with_suspects)?).map(|(job, _)| job)
     }
 
-    /// Reruns stay: put back, a failing batch would form again, and its guilty delivery never be found.
+    /// Removes the jobs that have waited too long. Reruns are exempt: if the halves of a failed
+    /// batch were released, they would be claimed as one batch again, and the failing delivery
+    /// would never be isolated.
     pub(super) fn take_overdue(&mut self) -> Vec<Held> {
         self.take(|(job, since)| job.reruns == 0 && since.elapsed() >= MAX_WAIT)
     }

@@ -1,4 +1,5 @@
-//! Records outcomes, many to a commit, so that one that cannot be recorded holds up no other.
+//! Writes a batch of outcomes to the store. A rejected batch is bisected, so that one bad outcome
+//! does not block the others.
 
 use foldhash::HashMap;
 
@@ -10,10 +11,11 @@ use crate::inbox::{
 
 #[derive(Default)]
 pub(super) struct Settled {
-    /// Each with its delivery's state, or `None` if another worker has it now.
+    /// Each outcome with its delivery's resulting state, or `None` if the delivery was deleted or
+    /// another worker has claimed it.
     pub(super) recorded: Vec<(Outcome, Option<State>)>,
-    /// To be tried again later: their rows are locked, or the store failed.
-    pub(super) left: Vec<Outcome>,
+    /// The outcomes to retry later, because their rows are locked or the store failed.
+    pub(super) deferred: Vec<Outcome>,
     pub(super) error: Option<StoreError>,
 }
 
@@ -27,21 +29,21 @@ pub(super) async fn settle<S: InboxStore>(source: &Source<S>, outcomes: Vec<Outc
                 let states = HashMap::from_iter(states);
                 for outcome in part {
                     match states.get(&outcome.change.number) {
-                        Some(State::Running) => settled.left.push(outcome),
+                        Some(State::Running) => settled.deferred.push(outcome),
                         state => settled.recorded.push((outcome, state.copied())),
                     }
                 }
             }
-            Err(StoreError::Refused(_)) if part.len() > 1 => {
+            Err(StoreError::Rejected(_)) if part.len() > 1 => {
                 parts.push(part.split_off(part.len() / 2));
                 parts.push(part);
             }
-            Err(StoreError::Refused(_)) if part.iter_mut().any(escape_error) => parts.push(part),
+            Err(StoreError::Rejected(_)) if part.iter_mut().any(escape_error) => parts.push(part),
             Err(error) => {
-                if !matches!(error, StoreError::Refused(_)) {
+                if !matches!(error, StoreError::Rejected(_)) {
                     part.extend(parts.drain(..).flatten());
                 }
-                settled.left.extend(part);
+                settled.deferred.extend(part);
                 settled.error = Some(error);
             }
         }
@@ -49,7 +51,7 @@ pub(super) async fn settle<S: InboxStore>(source: &Source<S>, outcomes: Vec<Outc
     settled
 }
 
-/// Rewrites the error in ASCII, which a database of any encoding takes. Returns whether it changed.
+/// Escapes the error to ASCII, which every database encoding accepts. Returns whether it changed.
 fn escape_error(outcome: &mut Outcome) -> bool {
     let error = outcome.change.error.as_mut().filter(|error| !error.is_ascii());
     error.map(|error| *error = error.escape_default().to_string()).is_some()

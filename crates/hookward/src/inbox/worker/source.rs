@@ -1,15 +1,8 @@
-//! What a worker's loops are given: one inbox's handler and settings, and what they all share.
+//! One inbox that a worker serves, with its handler and settings.
 
-use std::{
-    collections::HashSet,
-    pin::Pin,
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::{pin::Pin, sync::Arc, time::Duration};
 
-use tokio::{runtime::Handle, sync::Semaphore};
-
-use super::{DeadLetter, health::Pulse};
+use super::{dead_letter::DeadLetter, health::Heartbeat};
 use crate::{
     Delivery,
     inbox::{HandlerError, Inbox, InboxStore, Transaction, driver::StoreError},
@@ -19,18 +12,11 @@ use crate::{
 type Boxed<T> = Pin<Box<dyn Future<Output = T> + Send>>;
 type Handling = Boxed<Result<(), HandlerError>>;
 
-/// Parses the deliveries, and starts the user's handler.
+/// Parses the deliveries, and calls the user's handler.
 pub(super) type Handler<S> =
     Box<dyn Fn(&[Delivery], Transaction<S>) -> Result<Handling, HandlerError> + Send + Sync>;
 pub(super) type OnDeadLetter = Arc<dyn Fn(DeadLetter) -> Boxed<()> + Send + Sync>;
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Until {
-    Shutdown,
-    Idle,
-}
-
-/// One inbox that a worker serves.
 pub(super) struct Source<S: InboxStore> {
     pub(super) inbox: Inbox<S>,
     pub(super) handler: Handler<S>,
@@ -42,12 +28,13 @@ pub(super) struct Source<S: InboxStore> {
     pub(super) max_attempts: u32,
     pub(super) first_delay: Duration,
     pub(super) longest_delay: Duration,
-    pub(super) skips_waits: bool,
+    /// Set by `testing::drain`, to make every retry due at once.
+    pub(super) skips_delays: bool,
     pub(super) lease: Duration,
     pub(super) grace: Duration,
     pub(super) retention: Duration,
     pub(super) body_retention: Option<Duration>,
-    pub(super) pulse: Pulse,
+    pub(super) heartbeat: Heartbeat,
     log_limit: LogLimit,
 }
 
@@ -63,12 +50,12 @@ impl<S: InboxStore> Source<S> {
             max_attempts: 36,
             first_delay: Duration::from_secs(1),
             longest_delay: Duration::from_mins(40),
-            skips_waits: false,
+            skips_delays: false,
             lease: Duration::from_secs(20),
             grace: Duration::from_secs(25),
             retention: crate::dedupe::RETENTION,
             body_retention: None,
-            pulse: Pulse::default(),
+            heartbeat: Heartbeat::default(),
             log_limit: LogLimit::new(),
         }
     }
@@ -81,6 +68,7 @@ impl<S: InboxStore> Source<S> {
         &self.inbox.shared.endpoint
     }
 
+    /// Logs a store error, with a rate limit.
     pub(super) fn warn(&self, action: &str, error: &StoreError) {
         if let Some(suppressed) = self.log_limit.admit() {
             let (endpoint, error) = (self.endpoint(), error.to_string());
@@ -90,29 +78,6 @@ impl<S: InboxStore> Source<S> {
                 suppressed,
                 "the worker cannot {action}; check the database"
             );
-        }
-    }
-}
-
-/// What the sources of one worker share.
-pub(super) struct Crew {
-    pub(super) concurrency: u32,
-    pub(super) slots: Arc<Semaphore>,
-    /// One permit: deliveries that may be killing the process run one at a time.
-    pub(super) quarantine: Arc<Semaphore>,
-    pub(super) runtime: Handle,
-    /// The endpoints that are served, or have been reported as unattended.
-    pub(super) known_endpoints: Mutex<HashSet<String>>,
-}
-
-impl Crew {
-    pub(super) fn new(concurrency: u32, runtime: Handle, endpoints: HashSet<String>) -> Self {
-        Self {
-            concurrency,
-            slots: Arc::new(Semaphore::new(concurrency as usize)),
-            quarantine: Arc::new(Semaphore::new(1)),
-            runtime,
-            known_endpoints: Mutex::new(endpoints),
         }
     }
 }

@@ -4,11 +4,12 @@ use tokio::time::sleep;
 
 use crate::inbox::driver::StoreError;
 
-/// A call to an [`InboxStore`](crate::inbox::InboxStore) that a [`Fault`] can strike.
+/// A method of [`InboxStore`](crate::inbox::InboxStore) into which a [`StoreFault`] can be
+/// injected.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each is the method of that name")]
-pub enum Step {
+pub enum StoreStep {
     Store,
     Claim,
     Renew,
@@ -19,45 +20,46 @@ pub enum Step {
     Commit,
 }
 
-/// How a step of a [`MemoryInboxStore`](super::MemoryInboxStore) goes wrong.
+/// A failure to inject into a step. See
+/// [`MemoryInboxStore::with_faults`](super::MemoryInboxStore::with_faults).
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Fault {
+pub enum StoreFault {
     /// The store answers with an error, and changes nothing.
-    Refused,
+    Rejected,
     /// The store is down.
     Unavailable,
-    /// The step takes effect, and its caller gets an error.
+    /// The step takes effect, but its caller gets an error.
     ReplyLost,
     /// The step waits this long before it takes effect.
     SlowRequest(Duration),
-    /// The step takes effect, and its caller hears of it this much later.
+    /// The step takes effect at once, and its reply is delayed by this long.
     SlowReply(Duration),
 }
 
 #[derive(Clone)]
-pub(super) struct Faults(pub(super) Arc<dyn Fn(Step) -> Option<Fault> + Send + Sync>);
+pub(super) struct Faults(pub(super) Arc<dyn Fn(StoreStep) -> Option<StoreFault> + Send + Sync>);
 
 impl Faults {
     pub(super) async fn around<T>(
         &self,
-        step: Step,
+        step: StoreStep,
         apply: impl FnOnce() -> T,
     ) -> Result<T, StoreError> {
         let message = || format!("a fault was injected into {step:?}").into();
         match self.0(step) {
             None => Ok(apply()),
-            Some(Fault::Refused) => Err(StoreError::Refused(message())),
-            Some(Fault::Unavailable) => Err(StoreError::Unavailable(message())),
-            Some(Fault::ReplyLost) => {
+            Some(StoreFault::Rejected) => Err(StoreError::Rejected(message())),
+            Some(StoreFault::Unavailable) => Err(StoreError::Unavailable(message())),
+            Some(StoreFault::ReplyLost) => {
                 apply();
                 Err(StoreError::Unavailable(message()))
             }
-            Some(Fault::SlowRequest(delay)) => {
+            Some(StoreFault::SlowRequest(delay)) => {
                 sleep(delay).await;
                 Ok(apply())
             }
-            Some(Fault::SlowReply(delay)) => {
+            Some(StoreFault::SlowReply(delay)) => {
                 let reply = apply();
                 sleep(delay).await;
                 Ok(reply)

@@ -1,12 +1,11 @@
-//! Testing with an inbox: a store in memory, running a worker to the end, and the stores' suite.
+//! Test support for the inbox: an in-memory store, a way to run a worker to completion, and the
+//! conformance suite for stores.
 
 mod faults;
 mod memory;
-mod model;
-mod rows;
 mod suite;
 
-pub use faults::{Fault, Step};
+pub use faults::{StoreFault, StoreStep};
 pub use memory::{MemoryInboxStore, MemoryTransaction};
 pub use suite::check_inbox_store;
 
@@ -18,7 +17,7 @@ use crate::{
 };
 
 impl Draft<'_> {
-    /// Signs it, verifies it as a receiver would, and stores it in `inbox` for `tenant`.
+    /// Signs the request, verifies it as a receiver would, and stores it in `inbox` under `tenant`.
     ///
     /// # Panics
     /// If it does not verify, or the store fails.
@@ -42,8 +41,8 @@ impl Draft<'_> {
     }
 }
 
-/// Runs `worker` on the test's own runtime until it is idle, with every retry due at once. Returns
-/// all the deliveries of its inboxes, inbox by inbox and oldest first.
+/// Runs `worker` on the current runtime until it is idle, skipping all retry delays. Returns every
+/// delivery in its inboxes, inbox by inbox and oldest first.
 ///
 /// ```
 /// use hookward::inbox::{HandlerError, Inbox, State, Worker};
@@ -65,7 +64,7 @@ impl Draft<'_> {
 /// # Panics
 /// If the store fails.
 pub async fn drain<S: InboxStore>(worker: Worker<S>) -> Vec<Entry> {
-    let (inboxes, worker) = worker.without_waits();
+    let (inboxes, worker) = worker.without_delays();
     worker
         .runtime(tokio::runtime::Handle::current())
         .run_until_idle()

@@ -10,12 +10,13 @@ use super::MemoryInboxStore;
 use crate::{
     BoxError,
     inbox::{
-        Action, Entry, ErrorGroup, Failure, Filter, InboxAdmin, Overview, Pause, Record, State,
+        Action, EndpointOverview, Entry, ErrorGroup, FailedAttempt, Filter, InboxAdmin, PauseScope,
+        Record, State,
     },
 };
 
 impl MemoryInboxStore {
-    /// Oldest first, and with no limit.
+    /// Every matching entry, oldest first. The filter's limit is ignored.
     fn matching(&self, filter: &Filter) -> Vec<Entry> {
         let rows = self.rows();
         let entries = rows.by_number.values().map(|row| rows.entry(row));
@@ -35,28 +36,28 @@ impl InboxAdmin for MemoryInboxStore {
         Ok(pending.first().map(|entry| now.duration_since(entry.received_at).unwrap_or_default()))
     }
 
-    async fn overview(&self) -> Result<Vec<Overview>, BoxError> {
+    async fn overview(&self) -> Result<Vec<EndpointOverview>, BoxError> {
         let hour =
             |time: SystemTime| time.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs() / 3600;
-        let mut endpoints = BTreeMap::<String, Overview>::new();
+        let mut endpoints = BTreeMap::<String, EndpointOverview>::new();
         {
             let rows = self.rows();
-            let place =
-                |time| (hour(time) + 23).checked_sub(hour(rows.now())).map(|place| place as usize);
+            let index_of =
+                |time| (hour(time) + 23).checked_sub(hour(rows.now())).map(|index| index as usize);
             for row in rows.by_number.values() {
                 let overview = endpoints.entry(row.endpoint.clone()).or_default();
                 overview.last_received_at = Some(row.received_at);
-                if let Some(place) = place(row.received_at) {
-                    overview.hours[place].arrivals += 1;
+                if let Some(index) = index_of(row.received_at) {
+                    overview.hours[index].arrivals += 1;
                 }
-                for place in row.failures.iter().filter_map(|failure| place(failure.failed_at)) {
-                    overview.hours[place].failures += 1;
+                for index in row.failures.iter().filter_map(|failure| index_of(failure.failed_at)) {
+                    overview.hours[index].failures += 1;
                 }
             }
         }
         let mut overviews = Vec::new();
         for (endpoint, overview) in endpoints {
-            overviews.push(Overview {
+            overviews.push(EndpointOverview {
                 stats: self.stats(Some(&endpoint)).await?,
                 endpoint,
                 ..overview
@@ -71,25 +72,21 @@ impl InboxAdmin for MemoryInboxStore {
 
     async fn find(&self, filter: &Filter) -> Result<Vec<(i64, State)>, BoxError> {
         let (mut entries, rows) = (self.matching(filter), self.rows());
-        entries.sort_by_key(|entry| rows.by_number.get(&entry.number).map(|row| row.place()));
+        entries.sort_by_key(|entry| rows.by_number.get(&entry.number).map(|row| row.position()));
         Ok(entries.iter().map(|entry| (entry.number, entry.state)).collect())
     }
 
     async fn dead_by_error(&self, filter: &Filter) -> Result<Vec<ErrorGroup>, BoxError> {
         let mut groups = BTreeMap::new();
         for entry in self.matching(&Filter { state: Some(State::Dead), ..filter.clone() }) {
-            let key = (entry.endpoint, entry.last_error.unwrap_or_default());
-            let (count, _, died_at) = groups.remove(&key).unwrap_or((0, 0, UNIX_EPOCH));
-            groups.insert(key, (count + 1, entry.number, died_at.max(entry.due_at)));
+            let error = entry.last_error.unwrap_or_default();
+            let key = (entry.endpoint.clone(), error.clone());
+            let group = groups.entry(key).or_insert_with(|| ErrorGroup::new(entry.endpoint, error));
+            group.count += 1;
+            group.newest = entry.number;
+            group.last_died_at = group.last_died_at.max(entry.due_at);
         }
-        let group = |((endpoint, error), (count, newest, last_died_at))| ErrorGroup {
-            endpoint,
-            error,
-            count,
-            newest,
-            last_died_at,
-        };
-        let mut groups = Vec::from_iter(groups.into_iter().map(group));
+        let mut groups = Vec::from_iter(groups.into_values());
         groups.sort_by_key(|group| Reverse((group.count, group.newest)));
         groups.truncate(filter.limit as usize);
         Ok(groups)
@@ -100,7 +97,7 @@ impl InboxAdmin for MemoryInboxStore {
         Ok(rows.by_number.get(&number).map(|row| (rows.entry(row), row.record.clone())))
     }
 
-    async fn failures(&self, number: i64) -> Result<Vec<Failure>, BoxError> {
+    async fn failures(&self, number: i64) -> Result<Vec<FailedAttempt>, BoxError> {
         Ok(self.rows().by_number.get(&number).map(|row| row.failures.clone()).unwrap_or_default())
     }
 
@@ -113,16 +110,16 @@ impl InboxAdmin for MemoryInboxStore {
         Ok(self.rows().apply(action, numbers, state))
     }
 
-    async fn pause(&self, pause: &Pause) -> Result<(), BoxError> {
+    async fn pause(&self, pause: &PauseScope) -> Result<(), BoxError> {
         self.rows().pauses.insert(pause.clone());
         Ok(())
     }
 
-    async fn resume(&self, pause: &Pause) -> Result<bool, BoxError> {
+    async fn resume(&self, pause: &PauseScope) -> Result<bool, BoxError> {
         Ok(self.rows().pauses.remove(pause))
     }
 
-    async fn pauses(&self) -> Result<Vec<Pause>, BoxError> {
+    async fn pauses(&self) -> Result<Vec<PauseScope>, BoxError> {
         Ok(self.rows().pauses.iter().cloned().collect())
     }
 }
@@ -146,7 +143,7 @@ fn matches(filter: &Filter, entry: &Entry) -> bool {
         error.is_some_and(|error| error.to_ascii_lowercase().contains(&part.to_ascii_lowercase()))
     };
     texts.iter().all(|(wanted, found)| wanted.is_none() || wanted.as_deref() == *found)
-        && filter.error.as_ref().is_none_or(contains)
+        && filter.error_contains.as_ref().is_none_or(contains)
         && filter.state.is_none_or(|state| entry.state == state)
         && filter.is_erased.is_none_or(|is_erased| entry.is_erased == is_erased)
         && filter.since.is_none_or(|since| entry.received_at >= since)

@@ -1,4 +1,5 @@
 mod admin;
+mod rows;
 
 use std::{
     collections::BTreeSet,
@@ -9,22 +10,32 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+use rows::{Row, Rows};
 use tokio::sync::watch;
 
-use super::{
-    faults::{Fault, Faults, Step},
-    rows::{Row, Rows},
-};
+use super::faults::{Faults, StoreFault, StoreStep};
 use crate::inbox::{
     InboxAdmin, InboxStore, State,
     driver::{
-        BeginParams, ClaimParams, Claimed, Commit, PruneParams, RenewParams, RescueParams,
+        BeginParams, ClaimParams, Claimed, CommitOutcome, PruneParams, RenewParams, RescueParams,
         Revocation, SettleParams, StoreError, StoreParams,
     },
 };
 
-/// An inbox store for tests. It keeps nothing on disk, and follows Tokio's clock, so it works on
-/// paused time. Clones share their contents.
+/// An in-memory inbox store for tests. It follows Tokio's clock, so it works with paused time.
+/// Clones share their contents.
+///
+/// ```
+/// # use hookward::{BoxError, Delivery, Provider, inbox::*, testing::*};
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), BoxError> {
+/// let store = MemoryInboxStore::new();
+/// let inbox = Inbox::new(store.clone(), "renders");
+/// Sender::random(Provider::doquill()).request(doquill::ping()).deliver(&inbox, Some("acme")).await;
+///
+/// let entries = store.list(&Filter::default()).await?;
+/// assert_eq!((entries[0].tenant.as_deref(), entries[0].state), (Some("acme"), State::Pending));
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct MemoryInboxStore {
     shared: Arc<Shared>,
@@ -37,8 +48,8 @@ struct Shared {
     arrivals: watch::Sender<()>,
 }
 
-/// A handler's transaction on a [`MemoryInboxStore`]. It dereferences to a list: what the handler
-/// pushes there shows in [`committed`](MemoryInboxStore::committed) if the transaction commits.
+/// A handler's transaction on a [`MemoryInboxStore`]. It dereferences to a `Vec<String>`, whose
+/// items appear in [`committed`](MemoryInboxStore::committed) if the transaction commits.
 #[derive(Debug)]
 pub struct MemoryTransaction {
     params: BeginParams,
@@ -51,7 +62,7 @@ impl MemoryInboxStore {
         Self::starting_at(SystemTime::now())
     }
 
-    /// An empty store whose clock now reads `time`.
+    /// An empty store whose clock starts at `time`.
     pub fn starting_at(time: SystemTime) -> Self {
         let shared = Shared {
             rows: Mutex::new(Rows::new(time)),
@@ -61,17 +72,27 @@ impl MemoryInboxStore {
         Self { shared: Arc::new(shared), faults: Faults(Arc::new(|_| None)) }
     }
 
-    /// The same contents through a link that fails: `faults` is asked before each step.
+    /// Returns a handle to the same contents that injects faults, like a replica with a bad
+    /// connection. `faults` is called before each step.
     ///
     /// ```
-    /// use hookward::testing::{Fault, MemoryInboxStore, Step};
+    /// # use hookward::{BoxError, Delivery, Provider, inbox::*, testing::*};
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), BoxError> {
+    /// # let store = MemoryInboxStore::new();
+    /// # let inbox = Inbox::new(store.clone(), "renders");
+    /// # let sender = Sender::random(Provider::doquill());
+    /// sender.request("{}").deliver(&inbox, None).await;
+    /// let down = store.with_faults(|step| (step == StoreStep::Claim).then_some(StoreFault::Unavailable));
     ///
-    /// let full = MemoryInboxStore::new().with_faults(|step| (step == Step::Store).then_some(Fault::Refused));
+    /// let worker = Worker::new(Inbox::new(down, "renders"), async |_: Delivery| Ok(()));
+    /// assert!(worker.run_until_idle().await.is_err());
+    /// assert_eq!(store.count(None, State::Pending).await?, 1);
+    /// # Ok(()) }
     /// ```
     #[must_use]
     pub fn with_faults(
         &self,
-        faults: impl Fn(Step) -> Option<Fault> + Send + Sync + 'static,
+        faults: impl Fn(StoreStep) -> Option<StoreFault> + Send + Sync + 'static,
     ) -> Self {
         Self { shared: self.shared.clone(), faults: Faults(Arc::new(faults)) }
     }
@@ -90,34 +111,34 @@ impl InboxStore for MemoryInboxStore {
     type Transaction = MemoryTransaction;
 
     async fn store(&self, params: StoreParams<'_>) -> Result<(), StoreError> {
-        self.faults.around(Step::Store, || self.rows().store(params)).await?;
+        self.faults.around(StoreStep::Store, || self.rows().store(params)).await?;
         self.shared.arrivals.send_replace(());
         Ok(())
     }
 
     async fn claim(&self, params: ClaimParams<'_>) -> Result<Claimed, StoreError> {
-        self.faults.around(Step::Claim, || self.rows().claim(params)).await
+        self.faults.around(StoreStep::Claim, || self.rows().claim(params)).await
     }
 
     async fn renew(&self, params: RenewParams<'_>) -> Result<Vec<i64>, StoreError> {
-        self.faults.around(Step::Renew, || self.rows().renew(params)).await
+        self.faults.around(StoreStep::Renew, || self.rows().renew(params)).await
     }
 
     async fn settle(&self, params: SettleParams<'_>) -> Result<Vec<(i64, State)>, StoreError> {
-        self.faults.around(Step::Settle, || self.rows().settle(params)).await
+        self.faults.around(StoreStep::Settle, || self.rows().settle(params)).await
     }
 
     async fn rescue(&self, params: RescueParams<'_>) -> Result<u64, StoreError> {
-        self.faults.around(Step::Rescue, || self.rows().rescue(params)).await
+        self.faults.around(StoreStep::Rescue, || self.rows().rescue(params)).await
     }
 
     async fn prune(&self, params: PruneParams<'_>) -> Result<u64, StoreError> {
-        self.faults.around(Step::Prune, || self.rows().prune(params)).await
+        self.faults.around(StoreStep::Prune, || self.rows().prune(params)).await
     }
 
     async fn begin(&self, params: &BeginParams) -> Result<MemoryTransaction, StoreError> {
         self.faults
-            .around(Step::Begin, || MemoryTransaction {
+            .around(StoreStep::Begin, || MemoryTransaction {
                 params: params.clone(),
                 writes: Vec::new(),
             })
@@ -128,15 +149,15 @@ impl InboxStore for MemoryInboxStore {
         Box::pin(pending())
     }
 
-    async fn commit(&self, transaction: MemoryTransaction) -> Result<Commit, StoreError> {
+    async fn commit(&self, transaction: MemoryTransaction) -> Result<CommitOutcome, StoreError> {
         let commit = || {
             if !self.rows().mark_handled(&transaction.params) {
-                return Commit::LeaseLost;
+                return CommitOutcome::LeaseLost;
             }
             lock(&self.shared.committed).extend(transaction.writes);
-            Commit::Committed
+            CommitOutcome::Committed
         };
-        self.faults.around(Step::Commit, commit).await
+        self.faults.around(StoreStep::Commit, commit).await
     }
 
     async fn rollback(&self, _: MemoryTransaction) {}
@@ -149,7 +170,7 @@ impl InboxStore for MemoryInboxStore {
         Ok(())
     }
 
-    async fn unattended(&self) -> Result<Vec<String>, StoreError> {
+    async fn unattended_endpoints(&self) -> Result<Vec<String>, StoreError> {
         let rows = self.rows();
         let age = |row: &Row| rows.now().duration_since(row.due_at).unwrap_or_default();
         let endpoints = |test: &dyn Fn(&Row) -> bool| {

@@ -1,13 +1,13 @@
-//! The suite's cases for `InboxAdmin`.
+//! The conformance cases for `InboxAdmin`.
 
 use std::time::Duration;
 
 use tokio::time::sleep;
 
-use super::{add, all_of, claim, claim_of, delivery, ids};
+use super::fixtures::{add, all_of, claim, claim_of, delivery, ids};
 use crate::{
     inbox::{
-        Action, Bulk, Failure, Filter, InboxStore, Pause, State,
+        Action, BulkAction, FailedAttempt, Filter, InboxStore, PauseScope, State,
         driver::{Change, NewDelivery, Order, Progress, SettleParams, StoreParams},
     },
     testing::random_id,
@@ -25,7 +25,7 @@ async fn put(store: &impl InboxStore, endpoint: &str, deliveries: &[NewDelivery]
     store.store(StoreParams { endpoint, deliveries }).await.unwrap();
 }
 
-/// Claims what is due, gives each id its outcome, and returns the ids.
+/// Claims everything that is due, settles each delivery as `outcome` says, and returns the ids.
 async fn work(
     store: &impl InboxStore,
     endpoint: &str,
@@ -44,7 +44,7 @@ async fn work(
             progress,
         }
     }));
-    // A worker that hears no reply sends the same again.
+    // Settling must be idempotent, because a worker retries it when the reply is lost.
     for _ in 0..2 {
         store.settle(SettleParams { endpoint, changes: &changes }).await.unwrap();
     }
@@ -91,8 +91,8 @@ async fn filters_groups_and_sums_up(store: &impl InboxStore) {
         (Filter { tenant: text("\0"), ..all() }, &[]),
         (Filter { event_type: text("paid"), ..all() }, &[2]),
         (Filter { order_key: text("key"), ..all() }, &[3]),
-        (Filter { error: text("dISK 100%"), ..all() }, &[0, 1, 2]),
-        (Filter { error: text("b_sy"), ..all() }, &[]),
+        (Filter { error_contains: text("dISK 100%"), ..all() }, &[0, 1, 2]),
+        (Filter { error_contains: text("b_sy"), ..all() }, &[]),
         (Filter { exact_error: text("Disk 100% full"), ..all() }, &[0, 1]),
         (Filter { state: Some(State::Pending), ..all() }, &[3, 6]),
         (Filter { since: last, ..all() }, &[6]),
@@ -115,7 +115,7 @@ async fn filters_groups_and_sums_up(store: &impl InboxStore) {
     assert_eq!([stats.pending, stats.running, stats.done, stats.dead], [2, 1, 1, 3]);
     assert!(stats.oldest_pending >= Some(Duration::from_millis(10)), "{stats:?}");
     assert_eq!(overview.last_received_at, last);
-    // The hour may have turned meanwhile.
+    // The clock may have crossed into the next hour during the test.
     let [.., earlier, now] = overview.hours;
     assert_eq!((earlier.arrivals + now.arrivals, earlier.failures + now.failures), (7, 4));
 }
@@ -123,7 +123,7 @@ async fn filters_groups_and_sums_up(store: &impl InboxStore) {
 async fn keeps_the_latest_failures(store: &impl InboxStore) {
     let (endpoint, admin) = (random_id(), store.admin());
     add(store, &endpoint, 0..1).await;
-    for attempt in 0..Failure::KEPT + 3 {
+    for attempt in 0..FailedAttempt::MAX_KEPT + 3 {
         work(store, &endpoint, |_| (State::Pending, Some(attempt.to_string()))).await;
     }
     work(store, &endpoint, |_| (State::Done, None)).await;
@@ -131,10 +131,14 @@ async fn keeps_the_latest_failures(store: &impl InboxStore) {
     let failures = admin.failures(number).await.unwrap();
     assert_eq!(
         Vec::from_iter(failures.into_iter().map(|failure| failure.error)),
-        Vec::from_iter((3..Failure::KEPT + 3).rev().map(|attempt| attempt.to_string()))
+        Vec::from_iter((3..FailedAttempt::MAX_KEPT + 3).rev().map(|attempt| attempt.to_string()))
     );
     assert!(admin.delete(number).await.unwrap());
-    assert_eq!(admin.failures(number).await.unwrap(), [], "they go with their delivery");
+    assert_eq!(
+        admin.failures(number).await.unwrap(),
+        [],
+        "failed attempts are deleted with their delivery"
+    );
 }
 
 async fn erases_all_but_the_id(store: &impl InboxStore) {
@@ -144,13 +148,14 @@ async fn erases_all_but_the_id(store: &impl InboxStore) {
     put(store, &endpoint, &[keyed(&endpoint, 3, 2)]).await;
     work(store, &endpoint, |id| (states[id], Some("private".into()))).await;
 
-    let bulk = Bulk::plan(admin, Action::Erase, all_of(&endpoint)).await.unwrap();
+    let bulk = BulkAction::plan(admin, Action::Erase, all_of(&endpoint)).await.unwrap();
     assert_eq!(states.map(|state| bulk.count(state)), [1; 4]);
-    // It arrives after the plan, and is blocked by a newer event that is under way.
+    // Delivery 4 arrives after the plan was made. It is blocked by 3, which is newer but has
+    // already been attempted.
     put(store, &endpoint, &[keyed(&endpoint, 4, 1)]).await;
     work(store, &endpoint, |_| (State::Pending, None)).await;
-    let tally = bulk.run(admin, drop).await.unwrap();
-    assert_eq!((tally.changed, tally.skipped), (3, 1), "a running delivery is passed over");
+    let progress = bulk.run(admin, drop).await.unwrap();
+    assert_eq!((progress.changed, progress.skipped), (3, 1), "a running delivery is skipped");
 
     let erased = Filter { is_erased: Some(true), ..all_of(&endpoint) };
     assert_eq!(listed(store, &erased).await, [0, 1, 3]);
@@ -163,13 +168,13 @@ async fn erases_all_but_the_id(store: &impl InboxStore) {
     }
     add(store, &endpoint, 0..4).await;
     let claimed = claim(store, claim_of(&endpoint, 10)).await;
-    assert_eq!(ids(&claimed), [4], "repeats are dropped, and the key is passed on");
-    assert!(!claimed[0].is_superseded, "what was never handled supersedes nothing");
+    assert_eq!(ids(&claimed), [4], "repeats are dropped, and the order key is unblocked");
+    assert!(!claimed[0].is_superseded, "a delivery that was never handled supersedes nothing");
 }
 
 async fn replays_in_each_keys_order(store: &impl InboxStore) {
     let (endpoint, admin) = (random_id(), store.admin());
-    // They arrive newest first, and are more than one batch.
+    // They arrive newest first, and there are more than fit in a bulk action's first batch.
     put(store, &endpoint, &Vec::from_iter((0..20).rev().map(|id| keyed(&endpoint, id, id as i64))))
         .await;
     for _ in 0..20 {
@@ -178,12 +183,12 @@ async fn replays_in_each_keys_order(store: &impl InboxStore) {
     let found = admin.find(&all_of(&endpoint)).await.unwrap();
     assert!(found.is_sorted_by(|earlier, later| earlier.0 > later.0), "{found:?}");
 
-    let bulk = Bulk::plan(admin, Action::Retry, all_of(&endpoint)).await.unwrap();
+    let bulk = BulkAction::plan(admin, Action::Retry, all_of(&endpoint)).await.unwrap();
     assert_eq!(bulk.total(), 19, "a done delivery is replayed only if that is asked for");
     assert!(admin.retry(found[0].0).await.unwrap());
     assert_eq!(work(store, &endpoint, |_| (State::Done, None)).await, [0]);
-    let tally = bulk.run(admin, drop).await.unwrap();
-    assert_eq!((tally.changed, tally.skipped), (18, 1), "one is no longer dead");
+    let progress = bulk.run(admin, drop).await.unwrap();
+    assert_eq!((progress.changed, progress.skipped), (18, 1), "one is no longer dead");
     for id in 1..19 {
         assert_eq!(work(store, &endpoint, |_| (State::Done, None)).await, [id]);
     }
@@ -201,7 +206,7 @@ async fn pauses_and_resumes(store: &impl InboxStore) {
         (Some(&*endpoint), Some(&*tenant), &[0], &[0, 1]),
         (None, Some(&*tenant), &[0], &[0]),
     ] {
-        let pause = Pause::new(at, of).unwrap();
+        let pause = PauseScope::new(at, of).unwrap();
         admin.pause(&pause).await.unwrap();
         admin.pause(&pause).await.unwrap();
         for endpoint in [&endpoint, &other] {

@@ -1,6 +1,8 @@
-//! The conformance suite's single cases. `model.rs` has the random ones.
+//! The conformance suite for inbox stores. This file has the fixed cases for `InboxStore`.
 
 mod admin;
+mod fixtures;
+mod model;
 
 use std::{sync::Arc, time::Duration};
 
@@ -10,103 +12,59 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::model::agrees_with_the_model;
+use self::{
+    fixtures::{LONG, add, all_of, claim, claim_of, delivery, ids},
+    model::agrees_with_the_model,
+};
 use crate::{
-    dedupe::{Key, Token},
     inbox::{
         Filter, InboxStore, Record, State,
         driver::{
-            BeginParams, ClaimParams, ClaimedDelivery, Commit, NewDelivery, Order, RenewParams,
-            RescueParams, StoreParams,
+            BeginParams, ClaimParams, CommitOutcome, NewDelivery, Order, RenewParams, RescueParams,
+            StoreParams,
         },
     },
     testing::random_id,
 };
 
-pub(super) const LONG: Duration = Duration::from_mins(10);
-
-/// Checks that a store keeps the contracts of [`InboxStore`] and `InboxAdmin`.
-/// It uses endpoints of its own, and leaves deliveries behind in them.
+/// Checks that a store keeps the contracts of [`InboxStore`] and `InboxAdmin`. It uses random
+/// endpoint names, and does not clean up their deliveries.
 ///
-/// `write` adds one row to a table of yours through a handler's transaction, and `count` counts
-/// that table's committed rows.
+/// `write` must add one row to a table of yours through a handler's transaction, and `count` must
+/// return the number of committed rows in that table.
 ///
 /// ```
 /// use hookward::testing::{MemoryInboxStore, check_inbox_store};
 ///
-/// # #[tokio::main] async fn main() {
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
 /// let store = MemoryInboxStore::new();
 /// let count = async || store.committed().len() as u64;
 /// check_inbox_store(store.clone(), async |open| open.push("row".into()), count).await;
+/// assert_eq!(store.committed(), ["row"]); // The suite rolled back its other writes.
 /// # }
 /// ```
 ///
 /// # Panics
-/// At the first breach, with the steps that led to it.
+/// At the first violation. For a randomized case, the message lists the steps that led to it.
 pub async fn check_inbox_store<S: InboxStore>(
     store: S,
     write: impl AsyncFn(&mut S::Transaction),
     count: impl AsyncFn() -> u64,
 ) {
-    keeps_writes_only_with_their_mark(&store, write, count).await;
+    commits_writes_together_with_the_handled_mark(&store, write, count).await;
     keeps_records_whole_and_endpoints_apart(&store).await;
     claims_the_longest_due_within_the_limits(&store).await;
     serves_tenants_in_turn_and_within_their_limit(&store).await;
     concurrent_claims_share_neither_a_delivery_nor_a_key(&store).await;
     never_uses_a_number_twice(&store).await;
-    wakes_a_watcher_and_finds_what_nobody_serves(&store).await;
+    wakes_a_watcher_and_finds_unattended_endpoints(&store).await;
     admin::check(&store).await;
     for seed in 0..12 {
         agrees_with_the_model(&store, seed).await;
     }
 }
 
-pub(super) fn delivery(endpoint: &str, id: usize) -> NewDelivery {
-    let record = Record {
-        provider: "acme".into(),
-        tenant: Some("'; DROP TABLE tenants; --".into()),
-        id: Some(id.to_string()),
-        event_type: Some("übergröße 🙂".into()),
-        secret_name: "secret 1".into(),
-        data_path: "event.data".into(),
-        headers: r#"{"z":"\u0000","a":"1"}"#.into(),
-        body: (0..=255).collect(),
-    };
-    NewDelivery { key: Some(Key::new(endpoint, None, &id.to_string())), record, order: None }
-}
-
-pub(super) fn claim_of(endpoint: &str, limit: u32) -> ClaimParams<'_> {
-    ClaimParams {
-        endpoint,
-        token: Token::random(),
-        lease: LONG,
-        limit,
-        examine: limit,
-        max_bytes: 1 << 30,
-        tenant_limit: None,
-        from_lane: None,
-        retries_first: false,
-    }
-}
-
-pub(super) fn all_of(endpoint: &str) -> Filter {
-    Filter { endpoint: Some(endpoint.to_owned()), ..Filter::default() }
-}
-
-async fn add(store: &impl InboxStore, endpoint: &str, ids: std::ops::Range<usize>) {
-    let deliveries = &Vec::from_iter(ids.map(|id| delivery(endpoint, id)));
-    store.store(StoreParams { endpoint, deliveries }).await.unwrap();
-}
-
-async fn claim(store: &impl InboxStore, params: ClaimParams<'_>) -> Vec<ClaimedDelivery> {
-    store.claim(params).await.unwrap().deliveries
-}
-
-fn ids(claimed: &[ClaimedDelivery]) -> Vec<usize> {
-    claimed.iter().map(|claimed| claimed.record.id.as_ref().unwrap().parse().unwrap()).collect()
-}
-
-async fn keeps_writes_only_with_their_mark<S: InboxStore>(
+async fn commits_writes_together_with_the_handled_mark<S: InboxStore>(
     store: &S,
     write: impl AsyncFn(&mut S::Transaction),
     count: impl AsyncFn() -> u64,
@@ -117,16 +75,18 @@ async fn keeps_writes_only_with_their_mark<S: InboxStore>(
     let claimed = [claim(store, ours).await, claim(store, theirs).await].concat();
     let written = async |indexes: &[usize]| {
         let numbers = indexes.iter().map(|index| claimed[*index].number).collect();
-        let mut open =
-            store.begin(&BeginParams { numbers, token: ours.token, alone: false }).await.unwrap();
+        let mut open = store
+            .begin(&BeginParams { numbers, token: ours.token, commit_alone: false })
+            .await
+            .unwrap();
         write(&mut open).await;
         open
     };
 
     store.rollback(written(&[0]).await).await;
     drop(written(&[0]).await);
-    assert_eq!(store.commit(written(&[0, 2]).await).await.unwrap(), Commit::LeaseLost);
-    assert_eq!(store.commit(written(&[1]).await).await.unwrap(), Commit::Committed);
+    assert_eq!(store.commit(written(&[0, 2]).await).await.unwrap(), CommitOutcome::LeaseLost);
+    assert_eq!(store.commit(written(&[1]).await).await.unwrap(), CommitOutcome::Committed);
     assert_eq!(count().await - before, 1, "a transaction that was not committed left its writes");
 
     let tokens = &[ours.token, theirs.token];
@@ -137,7 +97,7 @@ async fn keeps_writes_only_with_their_mark<S: InboxStore>(
         .unwrap();
     let mut handled = claim(store, claim_of(&endpoint, 3)).await;
     handled.retain(|claimed| claimed.is_handled);
-    assert_eq!(ids(&handled), [1], "only the committed transaction leaves a mark");
+    assert_eq!(ids(&handled), [1], "only a committed transaction marks its delivery as handled");
 }
 
 async fn keeps_records_whole_and_endpoints_apart(store: &impl InboxStore) {
@@ -261,7 +221,7 @@ async fn concurrent_claims_share_neither_a_delivery_nor_a_key(store: &impl Inbox
     assert_eq!(
         taken,
         Vec::from_iter(0..100),
-        "each free delivery, and each key's head, is claimed once"
+        "each unordered delivery, and the head of each order key, is claimed once"
     );
     assert_eq!(store.admin().count(Some(&endpoint), State::Pending).await.unwrap(), 50);
 }
@@ -280,7 +240,7 @@ async fn never_uses_a_number_twice(store: &impl InboxStore) {
     }
 }
 
-async fn wakes_a_watcher_and_finds_what_nobody_serves(store: &impl InboxStore) {
+async fn wakes_a_watcher_and_finds_unattended_endpoints(store: &impl InboxStore) {
     let (endpoint, woken) = (random_id(), Arc::new(Notify::new()));
     let mut watcher = JoinSet::new();
     watcher.spawn({
@@ -293,7 +253,10 @@ async fn wakes_a_watcher_and_finds_what_nobody_serves(store: &impl InboxStore) {
     timeout(Duration::from_secs(10), woken).await.expect("a new delivery wakes the watcher");
 
     sleep(Duration::from_millis(1100)).await;
-    assert!(store.unattended().await.unwrap().contains(&endpoint), "nobody has claimed");
+    assert!(store.unattended_endpoints().await.unwrap().contains(&endpoint), "nobody has claimed");
     claim(store, claim_of(&endpoint, 1)).await;
-    assert!(!store.unattended().await.unwrap().contains(&endpoint), "a delivery is running");
+    assert!(
+        !store.unattended_endpoints().await.unwrap().contains(&endpoint),
+        "a delivery is running"
+    );
 }

@@ -1,4 +1,4 @@
-//! A connection that is replaced after a call on it fails or goes unanswered.
+//! A connection that is replaced after a call on it fails or times out.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -7,31 +7,33 @@ use redis::{Cmd, RedisResult, aio::ConnectionLike};
 use tokio::runtime::Handle;
 
 type Reconnect<C> = Box<dyn Fn() -> RedisResult<C> + Send + Sync>;
-/// Makes the command that takes back another.
+/// Builds the command that reverses another command.
 type Undo<'a> = &'a (dyn Fn() -> Cmd + Sync);
 
-pub(crate) struct Link<C> {
+pub(crate) struct Reconnecting<C> {
     current: Mutex<Current<C>>,
     reconnect: Option<Reconnect<C>>,
 }
 
 struct Current<C> {
     connection: C,
-    /// Keeps a late failure on an old connection from condemning its replacement.
+    /// Counts reconnections, so that a late failure on an old connection is not blamed on the new
+    /// one.
     generation: u64,
     has_failed: bool,
 }
 
-/// One call. Its failure is recorded on drop, because the caller's timeout may cancel it.
+/// A call in flight. Failure is recorded in `Drop`, so that it is also seen when the caller's
+/// timeout cancels the future.
 struct Call<'a, C: ConnectionLike + Clone + Send + 'static> {
-    link: &'a Link<C>,
+    owner: &'a Reconnecting<C>,
     connection: C,
     generation: u64,
     succeeded: bool,
     undo: Option<Undo<'a>>,
 }
 
-impl<C> Link<C> {
+impl<C> Reconnecting<C> {
     pub(crate) fn new(connection: C, reconnect: Option<Reconnect<C>>) -> Self {
         let current = Current { connection, generation: 0, has_failed: false };
         Self { current: Mutex::new(current), reconnect }
@@ -42,10 +44,10 @@ impl<C> Link<C> {
     }
 }
 
-impl<C: ConnectionLike + Clone + Send + 'static> Link<C> {
-    /// Runs a command that is safe to run twice. If it goes unanswered, `undo` is sent after it.
+impl<C: ConnectionLike + Clone + Send + 'static> Reconnecting<C> {
+    /// Runs an idempotent command. If it times out or is cancelled, `undo` is sent after it.
     pub(crate) async fn run(&self, command: &Cmd, undo: Option<Undo<'_>>) -> Result<u8, BoxError> {
-        // A lost or demoted server shows only when it is used, so a new connection gets a try.
+        // A dead or demoted server is only detected on use, so retry once on a new connection.
         match self.run_once(command, undo).await {
             Err(error) if !error.is_timeout() => Ok(self.run_once(command, undo).await?),
             result => Ok(result?),
@@ -54,7 +56,7 @@ impl<C: ConnectionLike + Clone + Send + 'static> Link<C> {
 
     async fn run_once(&self, command: &Cmd, undo: Option<Undo<'_>>) -> RedisResult<u8> {
         let (connection, generation) = self.connection()?;
-        let mut call = Call { link: self, connection, generation, succeeded: false, undo };
+        let mut call = Call { owner: self, connection, generation, succeeded: false, undo };
         let result = command.query_async(&mut call.connection).await;
         call.succeeded = result.is_ok();
         call.undo = undo.filter(|_| result.as_ref().is_err_and(|error| error.is_timeout()));
@@ -76,9 +78,10 @@ impl<C: ConnectionLike + Clone + Send + 'static> Drop for Call<'_, C> {
         if self.succeeded {
             return;
         }
-        let mut current = self.link.lock();
+        let mut current = self.owner.lock();
         current.has_failed |= current.generation == self.generation;
-        // The command may yet run, and only its own connection can order the undoing after it.
+        // The server may still run the command. The undo goes on the same connection, which is the
+        // only way to make sure that it runs afterwards.
         if let (Some(undo), Ok(runtime)) = (self.undo, Handle::try_current()) {
             let (undo, mut connection) = (undo(), self.connection.clone());
             runtime.spawn(async move { undo.exec_async(&mut connection).await });

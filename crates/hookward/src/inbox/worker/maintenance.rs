@@ -1,4 +1,4 @@
-//! What a worker does beside handling deliveries.
+//! A worker's background tasks: pruning, watching for new deliveries, and metrics.
 
 use std::{
     sync::{Arc, PoisonError},
@@ -10,21 +10,26 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use super::source::{Crew, Source};
+use super::{pool::HandlerPool, source::Source};
 use crate::inbox::{
     InboxStore,
     driver::{PruneParams, step},
 };
 
-const PRUNE_BATCH: [u32; 2] = [16, 1024];
-const QUICK_STEP: Duration = Duration::from_millis(100);
+const MIN_PRUNE_BATCH: u32 = 16;
+const MAX_PRUNE_BATCH: u32 = 1024;
+/// The batch size doubles while a batch takes less than this, and halves otherwise.
+const PRUNE_BATCH_TIME: Duration = Duration::from_millis(100);
 
-/// They stop when the set is dropped.
-pub(super) fn start<S: InboxStore>(source: &Arc<Source<S>>, crew: &Arc<Crew>) -> JoinSet<()> {
-    let mut chores = JoinSet::new();
-    chores.spawn(watch(source.clone()));
-    chores.spawn(report_unattended(source.clone(), crew.clone()));
-    chores.spawn({
+/// Spawns the tasks. Dropping the set aborts them.
+pub(super) fn start<S: InboxStore>(
+    source: &Arc<Source<S>>,
+    pool: &Arc<HandlerPool>,
+) -> JoinSet<()> {
+    let mut tasks = JoinSet::new();
+    tasks.spawn(watch(source.clone()));
+    tasks.spawn(report_unattended(source.clone(), pool.clone()));
+    tasks.spawn({
         let source = source.clone();
         async move {
             loop {
@@ -34,11 +39,11 @@ pub(super) fn start<S: InboxStore>(source: &Arc<Source<S>>, crew: &Arc<Crew>) ->
         }
     });
     #[cfg(feature = "metrics")]
-    chores.spawn(measure(source.clone()));
-    chores
+    tasks.spawn(export_metrics(source.clone()));
+    tasks
 }
 
-/// Deletes what has outlived its retention, in steps short enough to hold up nothing else.
+/// Deletes or erases the deliveries that are past their retention.
 pub(super) async fn prune<S: InboxStore>(source: &Source<S>) {
     prune_all(source, source.retention, false).await;
     if let Some(age) = source.body_retention {
@@ -46,16 +51,19 @@ pub(super) async fn prune<S: InboxStore>(source: &Source<S>) {
     }
 }
 
-/// A step's cost depends on the size of its bodies, so steps grow only while they are quick.
+/// Works in batches that are short enough not to delay other writes. The batch size adapts, because
+/// the cost of a batch depends on the size of its bodies.
 async fn prune_all<S: InboxStore>(source: &Source<S>, age: Duration, only_erase: bool) {
-    let [least, most] = PRUNE_BATCH;
-    let mut params = PruneParams { endpoint: source.endpoint(), age, limit: least, only_erase };
+    let mut params =
+        PruneParams { endpoint: source.endpoint(), age, limit: MIN_PRUNE_BATCH, only_erase };
     loop {
         let start = Instant::now();
         match step(source.store().prune(params)).await {
             Ok(count) if count < params.limit.into() => return,
-            Ok(_) if start.elapsed() < QUICK_STEP => params.limit = most.min(params.limit * 2),
-            Ok(_) => params.limit = least.max(params.limit / 2),
+            Ok(_) if start.elapsed() < PRUNE_BATCH_TIME => {
+                params.limit = MAX_PRUNE_BATCH.min(params.limit * 2)
+            }
+            Ok(_) => params.limit = MIN_PRUNE_BATCH.max(params.limit / 2),
             Err(error) => return source.warn("prune the inbox", &error),
         }
         sleep(Duration::from_millis(10)).await;
@@ -68,19 +76,19 @@ async fn watch<S: InboxStore>(source: Arc<Source<S>>) {
         if let Err(error) = source.store().watch(source.endpoint(), wake).await {
             tracing::debug!(
                 error = error.to_string(),
-                "cannot watch the inbox, so it is polled for now"
+                "cannot watch the inbox for new deliveries; falling back to polling"
             );
         }
         sleep(Duration::from_secs(1)).await;
     }
 }
 
-/// Catches a misspelt or renamed endpoint, whose deliveries would wait for ever.
-async fn report_unattended<S: InboxStore>(source: Arc<Source<S>>, crew: Arc<Crew>) {
-    // Workers that start together with this one get time to make their first claims.
+/// Warns of a misspelt or renamed endpoint, whose deliveries would otherwise wait unnoticed.
+async fn report_unattended<S: InboxStore>(source: Arc<Source<S>>, pool: Arc<HandlerPool>) {
+    // Gives workers that started at the same time a chance to make their first claims.
     sleep(Duration::from_secs(2)).await;
-    for endpoint in step(source.store().unattended()).await.unwrap_or_default() {
-        let mut known = crew.known_endpoints.lock().unwrap_or_else(PoisonError::into_inner);
+    for endpoint in step(source.store().unattended_endpoints()).await.unwrap_or_default() {
+        let mut known = pool.known_endpoints.lock().unwrap_or_else(PoisonError::into_inner);
         if known.insert(endpoint.clone()) {
             tracing::warn!(
                 endpoint,
@@ -91,10 +99,10 @@ async fn report_unattended<S: InboxStore>(source: Arc<Source<S>>, crew: Arc<Crew
 }
 
 #[cfg(feature = "metrics")]
-async fn measure<S: InboxStore>(source: Arc<Source<S>>) {
+async fn export_metrics<S: InboxStore>(source: Arc<Source<S>>) {
     use crate::inbox::State;
     let (admin, endpoint) = (source.store().admin(), source.endpoint());
-    // An alert on a rate would miss the first rise of a series that did not exist before.
+    // Registers each series at zero. Otherwise an alert on `rate()` would miss the first increment.
     for outcome in ["done", "retry", "postponed", "dead"] {
         metrics::counter!("hookward_inbox_attempts_total", "endpoint" => endpoint.to_owned(), "outcome" => outcome).increment(0);
     }

@@ -1,4 +1,5 @@
-//! The contents of a store in memory, and what each step does to them. Plain scans keep it readable.
+//! The in-memory store's data, and the effect of each step on it. It uses linear scans, to stay
+//! easy to read.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
@@ -10,7 +11,7 @@ use tokio::time::Instant;
 use crate::{
     dedupe::{Key, Token},
     inbox::{
-        Action, Entry, Failure, Pause, Record, State,
+        Action, Entry, FailedAttempt, PauseScope, Record, State,
         driver::{
             BeginParams, Candidate, ClaimParams, Claimed, ClaimedDelivery, Progress, PruneParams,
             RenewParams, RescueParams, SettleParams, StoreParams,
@@ -20,7 +21,7 @@ use crate::{
 
 pub(super) struct Rows {
     pub(super) by_number: BTreeMap<i64, Row>,
-    pub(super) pauses: BTreeSet<Pause>,
+    pub(super) pauses: BTreeSet<PauseScope>,
     last_number: i64,
     lease_ends: HashMap<i64, SystemTime>,
     started: (SystemTime, Instant),
@@ -31,7 +32,7 @@ pub(super) struct Row {
     key: Option<Key>,
     pub(super) endpoint: String,
     pub(super) record: Record,
-    /// The order key, and the time that places it among the others with that key.
+    /// The order key, and the time by which deliveries with that key are sorted.
     order: Option<(String, SystemTime)>,
     pub(super) state: State,
     token: Option<Token>,
@@ -43,7 +44,7 @@ pub(super) struct Row {
     last_error: Option<String>,
     is_erased: bool,
     /// Newest first.
-    pub(super) failures: Vec<Failure>,
+    pub(super) failures: Vec<FailedAttempt>,
 }
 
 impl Row {
@@ -59,7 +60,7 @@ impl Row {
         self.order.as_ref().map(|(key, _)| (self.lane(), &**key))
     }
 
-    pub(super) fn place(&self) -> (Option<SystemTime>, i64) {
+    pub(super) fn position(&self) -> (Option<SystemTime>, i64) {
         (self.order.as_ref().map(|(_, time)| *time), self.number)
     }
 
@@ -136,13 +137,14 @@ impl Rows {
         let rows =
             Vec::from_iter(self.by_number.values().filter(|row| row.endpoint == params.endpoint));
         let mut unfinished = Vec::from_iter(rows.iter().copied().filter(|row| !row.is_finished()));
-        unfinished.sort_by_key(|row| (!row.was_claimed, row.place()));
+        unfinished.sort_by_key(|row| (!row.was_claimed, row.position()));
         let mut keys = BTreeSet::new();
         unfinished.retain(|row| row.order_key().is_none_or(|key| keys.insert(key)));
         let mut due = unfinished;
         due.retain(|row| row.state == State::Pending && row.due_at <= now);
         due.retain(|row| {
-            let covers = |pause: &Pause| pause.tenant().is_none_or(|tenant| tenant == row.lane());
+            let covers =
+                |pause: &PauseScope| pause.tenant().is_none_or(|tenant| tenant == row.lane());
             !self.pauses_at(params.endpoint).any(covers)
         });
         due.sort_by_key(|row| (row.due_at, row.number));
@@ -151,8 +153,9 @@ impl Rows {
             rows.iter().filter(|row| row.token.is_some() && row.lane() == lane).count() as u32
         };
         let all_lanes = BTreeSet::from_iter(due.iter().map(|row| row.lane()));
-        let is_walked =
-            |lane: &_| Some(*lane) >= params.from_lane && params.has_room(running(*lane));
+        let is_walked = |lane: &_| {
+            Some(*lane) >= params.from_lane && params.is_below_tenant_limit(running(*lane))
+        };
         let walk = Vec::from_iter(all_lanes.into_iter().filter(is_walked));
         let (lanes, beyond) = walk.split_at(walk.len().min(params.limit as usize));
         let mut candidates = Vec::new();
@@ -160,10 +163,12 @@ impl Rows {
             for is_retry in [false, true] {
                 let drawn =
                     due.iter().filter(|row| row.lane() == *name && row.was_claimed == is_retry);
-                candidates.extend(drawn.take(params.share(lanes.len()) as usize).map(|row| {
-                    let size = row.record.body.len() as u64;
-                    Candidate { number: row.number, lane, is_retry, is_blocked: false, size }
-                }));
+                candidates.extend(
+                    drawn.take(params.candidates_per_lane(lanes.len()) as usize).map(|row| {
+                        let size = row.record.body.len() as u64;
+                        Candidate { number: row.number, lane, is_retry, is_blocked: false, size }
+                    }),
+                );
             }
         }
         let selection =
@@ -173,7 +178,7 @@ impl Rows {
             let mut done = rows.iter().filter(|other| other.state == State::Done);
             row.order.is_some()
                 && done.any(|other| {
-                    other.order_key() == row.order_key() && other.place() > row.place()
+                    other.order_key() == row.order_key() && other.position() > row.position()
                 })
         };
         let deliveries = selection.take.iter().map(|number| &self.by_number[number]).map(|row| {
@@ -220,10 +225,11 @@ impl Rows {
                 row.was_claimed = !row.is_finished();
                 row.progress = change.progress;
                 row.last_error = change.error.clone().or(row.last_error.take());
-                let failure =
-                    change.failure().map(|error| Failure { failed_at: now, error: error.into() });
+                let failure = change
+                    .failure()
+                    .map(|error| FailedAttempt { failed_at: now, error: error.into() });
                 row.failures.splice(..0, failure);
-                row.failures.truncate(Failure::KEPT);
+                row.failures.truncate(FailedAttempt::MAX_KEPT);
             }
             if row.token.is_none_or(|token| token == change.token) {
                 states.push((row.number, row.state));
@@ -267,10 +273,10 @@ impl Rows {
     pub(super) fn apply(&mut self, action: Action, numbers: &[i64], state: Option<State>) -> u64 {
         let (now, mut count) = (self.now(), 0);
         for number in BTreeSet::from_iter(numbers) {
-            let is_open = |row: &&mut Row| {
+            let may_change = |row: &&mut Row| {
                 row.state != State::Running && state.is_none_or(|state| row.state == state)
             };
-            match (self.by_number.get_mut(number).filter(is_open), action) {
+            match (self.by_number.get_mut(number).filter(may_change), action) {
                 (Some(_), Action::Delete) => drop(self.by_number.remove(number)),
                 (Some(row), Action::Retry) if !row.is_erased => row.restart(now),
                 (Some(row), Action::Erase) if !row.is_erased => row.erase(now),
@@ -281,11 +287,11 @@ impl Rows {
         count
     }
 
-    pub(super) fn pauses_at(&self, endpoint: &str) -> impl Iterator<Item = &Pause> {
+    pub(super) fn pauses_at(&self, endpoint: &str) -> impl Iterator<Item = &PauseScope> {
         self.pauses.iter().filter(move |pause| pause.endpoint().is_none_or(|name| name == endpoint))
     }
 
-    /// Marks all the deliveries or, if one is not held, none.
+    /// Marks all the deliveries as handled, or none if any has lost its lease or is already marked.
     pub(super) fn mark_handled(
         &mut self,
         BeginParams { numbers, token, .. }: &BeginParams,

@@ -1,11 +1,9 @@
-//! Takes a store through random steps beside the one in memory, and compares the two after each.
+//! Model-based test: applies the same random steps to a store and to the in-memory store, and
+//! compares their replies and contents after each.
 
 use std::{collections::BTreeMap, fmt::Debug, time::Duration};
 
-use super::{
-    MemoryInboxStore,
-    suite::{LONG, all_of, claim_of, delivery},
-};
+use super::fixtures::{LONG, all_of, claim_of, delivery};
 use crate::{
     dedupe::Token,
     inbox::{
@@ -15,7 +13,7 @@ use crate::{
             RescueParams, SettleParams, StoreParams,
         },
     },
-    testing::random_id,
+    testing::{MemoryInboxStore, random_id},
 };
 
 const STATES: [State; 4] = [State::Pending, State::Running, State::Done, State::Dead];
@@ -26,7 +24,7 @@ enum Action {
     Claim { lease: Duration },
     Renew,
     Settle { state: State, delay: Duration, error: Option<String>, progress: Progress },
-    Commit,
+    CommitOutcome,
     Rescue { held: Vec<Token>, abandoned: Vec<Token> },
     Retry,
     Erase,
@@ -37,7 +35,8 @@ enum Action {
 pub(super) async fn agrees_with_the_model(store: &impl InboxStore, seed: u64) {
     let (endpoint, mut random) = (random_id(), fastrand::Rng::with_seed(seed));
     let (model, mut steps) = (MemoryInboxStore::new(), Vec::new());
-    // Which token last claimed each id. A crash is a token that is heard from late or never.
+    // The token that last claimed each id. A crashed worker is modelled by using its token late, or
+    // never.
     let mut tokens = BTreeMap::new();
     for _ in 0..120 {
         let id = random.usize(..5);
@@ -68,7 +67,7 @@ pub(super) async fn agrees_with_the_model(store: &impl InboxStore, seed: u64) {
                     },
                 }
             }
-            14 => Action::Commit,
+            14 => Action::CommitOutcome,
             15 | 16 => {
                 let kind = random.u8(..4);
                 let token_if = |wanted| Vec::from_iter((kind == wanted).then_some(token));
@@ -91,7 +90,8 @@ pub(super) async fn agrees_with_the_model(store: &impl InboxStore, seed: u64) {
     }
 }
 
-/// Returns the store's reply without its own numbers, and the ids that were claimed.
+/// Performs one step. Returns the reply as text, without delivery numbers, which differ between
+/// stores. Also returns the ids that were claimed.
 async fn act(
     store: &impl InboxStore,
     endpoint: &str,
@@ -130,9 +130,9 @@ async fn act(
                 states.into_iter().map(|(settled, state)| (settled == number, state)),
             ))
         }
-        Action::Commit => {
+        Action::CommitOutcome => {
             let open = store
-                .begin(&BeginParams { numbers: vec![number], token, alone: false })
+                .begin(&BeginParams { numbers: vec![number], token, commit_alone: false })
                 .await
                 .unwrap();
             show(&store.commit(open).await.unwrap())
