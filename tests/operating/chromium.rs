@@ -58,7 +58,7 @@ impl Chromium {
         self.call("/url", json!({ "url": url })).await;
     }
 
-    /// Clicks the first link or button whose text starts so, and waits for a page that says `next`.
+    /// Clicks the first link or button that starts with `text`, and waits for `next` to appear.
     pub async fn click(&self, text: &str, next: &str) {
         let path = format!("(//a|//button)[starts-with(normalize-space(), '{text}')]");
         self.call(&format!("{}/click", self.element(&path).await), json!({})).await;
@@ -116,7 +116,7 @@ impl Chromium {
     }
 }
 
-/// The browser's processes are in the driver's group.
+/// Kills the driver's process group, which includes the browser's processes.
 impl Drop for Chromium {
     fn drop(&mut self) {
         let _ = Command::new("bash")

@@ -84,7 +84,7 @@ async fn it_changes_no_more_than_was_confirmed() {
     for query in ["do=delete&tenant=north", "do=delete&tenant=north&count=3"] {
         assert!(post(address, query).await.contains("view=confirm"));
     }
-    // The page was loaded while the delivery was dead, and it has been handled since.
+    // The first comes from a stale page: delivery 5 is done, not dead. The others have no filter.
     for query in
         ["do=retry&number=5&state=dead&count=1", "do=delete&count=9", "do=delete&tenant=&count=9"]
     {

@@ -19,7 +19,7 @@ crate::on_both_databases!(
     a_request_of_many_events_is_stored_whole_or_not_at_all,
     any_text_can_be_stored_and_credentials_never_are,
     expired_dedupe_keys_are_swept,
-    a_burst_during_a_pause_is_taken_whole,
+    a_burst_is_stored_in_full_while_the_database_is_locked,
 );
 
 async fn concurrent_repeats_are_stored_once_for_each_endpoint(database: Database<impl Store>) {
@@ -89,7 +89,7 @@ async fn any_text_can_be_stored_and_credentials_never_are(database: Database<imp
     assert_eq!(record.headers, r#"{"x-kept":"yes"}"#);
 }
 
-async fn a_burst_during_a_pause_is_taken_whole(database: Database<impl Store>) {
+async fn a_burst_is_stored_in_full_while_the_database_is_locked(database: Database<impl Store>) {
     let requests = Vec::from_iter((0..3000).map(|_| database.sender.request("{}").sign()));
     let pause = async {
         match &database.pool {

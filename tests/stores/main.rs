@@ -22,7 +22,7 @@ use hookward_sqlx::{PgStore, SqliteStore};
 use hookward_tests::{eventually, pair, servers::Redis};
 use tower::ServiceExt;
 
-/// Makes a test of `$case` for each database.
+/// Generates a SQLite test and a Postgres test for each `$case`.
 #[macro_export]
 macro_rules! on_both_databases {
     ($($case:ident),* $(,)?) => {$(
@@ -56,7 +56,7 @@ trait Store: InboxStore + InboxAdmin + hookward::dedupe::DedupeStore {
 
     fn write(transaction: &mut Transaction<Self>) -> impl Future<Output = ()> + Send;
 
-    /// Writes inside a transaction of the handler's own, which it commits.
+    /// Writes inside a nested transaction, which the handler begins and commits itself.
     fn write_nested(connection: &mut Connection<Self>) -> impl Future<Output = ()> + Send;
 }
 

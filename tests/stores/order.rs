@@ -17,12 +17,12 @@ use tokio::time::sleep;
 
 use crate::{
     Database, Store,
-    workers::{Gated, MOMENT, start},
+    workers::{Gated, MS, start},
 };
 
 crate::on_both_databases!(
     keys_never_overlap_and_order_holds_under_failures_and_crashes,
-    many_workers_strand_no_key,
+    many_workers_leave_no_key_blocked,
     a_stuck_key_takes_one_slot_and_is_freed_even_by_hand,
     a_worker_warns_of_an_endpoint_that_nobody_serves,
 );
@@ -40,7 +40,7 @@ async fn keys_never_overlap_and_order_holds_under_failures_and_crashes<S: Store>
         let handler = move |batch: Vec<Delivery>, mut transaction: Transaction<S>| {
             let visit = ledger.visit(&batch);
             async move {
-                visit.work(MOMENT * 100).await?;
+                visit.work(MS * 100).await?;
                 for row in batch.iter().map(Ledger::row) {
                     let insert =
                         format!("INSERT INTO handled SELECT count(*), '{row}' FROM handled");
@@ -54,11 +54,11 @@ async fn keys_never_overlap_and_order_holds_under_failures_and_crashes<S: Store>
             true => Worker::batched(inbox, handler),
             false => Worker::transactional(inbox, move |one, open| handler(vec![one], open)),
         };
-        start(worker.lease(MOMENT * 500).backoff(MOMENT, MOMENT))
+        start(worker.lease(MS * 500).backoff(MS, MS))
     };
     let mut replicas = [replica(false), replica(true)];
     for (index, event) in late.iter().enumerate() {
-        sleep(MOMENT * random.u32(..100)).await;
+        sleep(MS * random.u32(..100)).await;
         event.deliver(&database.inbox).await;
         if index % 3 == 0 {
             let slot = random.usize(..2);
@@ -80,7 +80,7 @@ async fn keys_never_overlap_and_order_holds_under_failures_and_crashes<S: Store>
     );
 }
 
-async fn many_workers_strand_no_key(database: Database<impl Store>) {
+async fn many_workers_leave_no_key_blocked(database: Database<impl Store>) {
     let inbox = database.inbox.clone().order_by("key");
     let deliver = |index| {
         database.sender.request(format!(r#"{{"key":{}}}"#, index / 4)).deliver(&inbox, None)
@@ -91,7 +91,7 @@ async fn many_workers_strand_no_key(database: Database<impl Store>) {
             .concurrency(2)
     };
     let _workers = Vec::from_iter((0..4).map(worker).map(start));
-    // The next sweep for stranded keys is a minute away.
+    // The next sweep for stuck keys is a minute away, so it cannot hide one before the timeout.
     let drained = eventually("all are done", async || {
         database.store.count(None, State::Done).await.unwrap() == 3000
     });
@@ -141,11 +141,8 @@ async fn a_worker_warns_of_an_endpoint_that_nobody_serves(database: Database<imp
     let gated = Gated::new();
     let _elsewhere = start(gated.worker(&inboxes[1]).concurrency(1));
     // Runs on its own thread, where the log is captured.
-    let joined = gated
-        .worker(&inboxes[2])
-        .and(gated.worker(&inboxes[3]))
-        .concurrency(1)
-        .shutdown_grace(MOMENT);
+    let joined =
+        gated.worker(&inboxes[2]).and(gated.worker(&inboxes[3])).concurrency(1).shutdown_grace(MS);
     let log = tokio::task::spawn_blocking(|| {
         logs::take();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();

@@ -48,11 +48,11 @@ impl Inline {
         self.app.clone().oneshot(request).await.unwrap().status().as_u16()
     }
 
-    pub async fn survives(&self, id: &str, fail: impl FnOnce(), mend: impl AsyncFnOnce()) {
+    pub async fn survives(&self, id: &str, fail: impl FnOnce(), recover: impl AsyncFnOnce()) {
         let runs = self.runs.load(SeqCst);
         fail();
         assert_eq!((self.send(id).await, self.runs.load(SeqCst)), (503, runs));
-        mend().await;
+        recover().await;
         eventually("service resumes", async || self.send(id).await == 200).await;
         assert_eq!((self.send(id).await, self.runs.load(SeqCst)), (200, runs + 1));
     }

@@ -114,7 +114,10 @@ async fn a_version_1_sqlite_database_opens_whole() {
         .create_if_missing(true);
     let pool = Pool::Sqlite(SqlitePool::connect_with(options.clone()).await.unwrap());
     pool.execute(include_str!("../fixtures/v1/sqlite.sql")).await;
-    is_whole(Database::set_up(SqliteStore::open_with(options).await.unwrap(), pool).await).await;
+    assert_fixture_is_intact(
+        Database::set_up(SqliteStore::open_with(options).await.unwrap(), pool).await,
+    )
+    .await;
 }
 
 #[tokio::test]
@@ -128,7 +131,7 @@ async fn a_version_1_postgres_database_opens_whole() {
     pool.execute(grant).await;
     PgStore::open(server.pool().await).await.unwrap();
     let own = PgPool::connect(&server.url().replace("test@", "program@")).await.unwrap();
-    is_whole(Database::set_up(PgStore::open(own).await.unwrap(), pool).await).await;
+    assert_fixture_is_intact(Database::set_up(PgStore::open(own).await.unwrap(), pool).await).await;
 }
 
 #[tokio::test]
@@ -153,7 +156,7 @@ async fn remembers_the_inline_id(store: &impl DedupeStore) {
     );
 }
 
-async fn is_whole(database: Database<impl Store>) {
+async fn assert_fixture_is_intact(database: Database<impl Store>) {
     #[derive(serde::Deserialize)]
     enum Stored {
         #[serde(rename = "thing.done")]

@@ -23,7 +23,7 @@ async fn open(folder: &Path) -> Database<SqliteStore> {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_slow_transaction_gives_way_to_deliveries_in_any_process() {
+async fn a_slow_transaction_is_cancelled_so_that_any_process_can_store() {
     const ENDLESS: &str = "WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) INSERT INTO effects SELECT max(i) FROM n";
     let folder = tempfile::tempdir().unwrap();
     let (database, gated) = (open(folder.path()).await, Gated::new());
@@ -70,7 +70,7 @@ async fn a_slow_transaction_gives_way_to_deliveries_in_any_process() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn no_failure_of_one_handler_costs_another_its_writes_or_an_attempt() {
-    const GUILTY: [(&str, &str); 5] = [
+    const FAILING: [(&str, &str); 5] = [
         ("errs", "SELECT 1"),
         ("rolls back", "INSERT OR ROLLBACK INTO parents VALUES (1)"),
         ("rolls back unseen", "INSERT OR ROLLBACK INTO parents VALUES (1)"),
@@ -84,7 +84,7 @@ async fn no_failure_of_one_handler_costs_another_its_writes_or_an_attempt() {
     database.pool.execute(tables).await;
     let handler = async |delivery: Delivery, mut transaction: Transaction<SqliteStore>| {
         SqliteStore::write(&mut transaction).await;
-        let Some((id, sql)) = GUILTY.into_iter().find(|(id, _)| delivery.id() == Some(id)) else {
+        let Some((id, sql)) = FAILING.into_iter().find(|(id, _)| delivery.id() == Some(id)) else {
             return Ok(());
         };
         let result = SqliteStore::execute(transaction.connection().await?, sql).await;
@@ -97,10 +97,10 @@ async fn no_failure_of_one_handler_costs_another_its_writes_or_an_attempt() {
             _ => Ok(result?),
         }
     };
-    for (round, (guilty, _)) in GUILTY.into_iter().enumerate() {
+    for (round, (failing, _)) in FAILING.into_iter().enumerate() {
         for index in 0..12 {
             database
-                .deliver(&if index == 6 { guilty.to_owned() } else { format!("{round} {index}") })
+                .deliver(&if index == 6 { failing.to_owned() } else { format!("{round} {index}") })
                 .await;
         }
         Worker::transactional(database.inbox.clone(), handler)
@@ -108,13 +108,13 @@ async fn no_failure_of_one_handler_costs_another_its_writes_or_an_attempt() {
             .run_until_idle()
             .await
             .unwrap();
-        assert_eq!(database.entry(guilty).await.state, State::Dead, "{guilty}");
-        let innocent = 11 * (round as i64 + 1);
+        assert_eq!(database.entry(failing).await.state, State::Dead, "{failing}");
+        let healthy = 11 * (round as i64 + 1);
         let done = database
             .pool
             .number("SELECT count(*) FROM hookward_inbox WHERE state = 'done' AND attempts = 1")
             .await;
-        assert_eq!((done, database.effects().await), (innocent, innocent), "{guilty}");
+        assert_eq!((done, database.effects().await), (healthy, healthy), "{failing}");
     }
 }
 
@@ -123,7 +123,7 @@ async fn a_lock_that_outlasts_a_claim_costs_no_attempt() {
     let folder = tempfile::tempdir().unwrap();
     let (database, gated) = (open(folder.path()).await, Gated::new());
     database.deliver("A").await;
-    gated.let_go(9);
+    gated.release(9);
     let lock = database.store.pool().begin_with("BEGIN IMMEDIATE").await.unwrap();
     let _worker = start(gated.worker(&database.inbox));
     sleep(Duration::from_secs(8)).await;

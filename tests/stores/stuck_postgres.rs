@@ -26,11 +26,11 @@ async fn database_at(url: &str, server: &Postgres) -> Database<PgStore> {
     Database::set_up(store, Pool::Postgres(server.pool().await)).await
 }
 
-fn through(relay: &Relay) -> String {
+fn url_via(relay: &Relay) -> String {
     format!("postgres://test@{}/postgres", relay.address)
 }
 
-fn writing(inbox: &Inbox<PgStore>) -> Worker<PgStore> {
+fn writing_worker(inbox: &Inbox<PgStore>) -> Worker<PgStore> {
     Worker::transactional(
         inbox.clone(),
         async |_: Delivery, mut transaction: Transaction<PgStore>| {
@@ -39,7 +39,7 @@ fn writing(inbox: &Inbox<PgStore>) -> Worker<PgStore> {
     )
 }
 
-/// Longer than a lease, so that renewals and rescues meet the locks too.
+/// Runs for longer than a lease, so that renewals and rescues also run into the locks.
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL; tests/run runs it"]
 async fn neither_locked_rows_nor_a_pool_that_handlers_hold_stop_the_rest() {
@@ -51,7 +51,7 @@ async fn neither_locked_rows_nor_a_pool_that_handlers_hold_stop_the_rest() {
     )
     .await;
     let (calls, gated) = (Gated::new(), Gated::new());
-    calls.let_go(1000);
+    calls.release(1000);
     let replica = || {
         let (calls, gated, pool) = (calls.clone(), gated.clone(), pool.clone());
         start(Worker::new(Inbox::new(database.store.clone(), "test"), move |delivery: Delivery| {
@@ -77,7 +77,7 @@ async fn neither_locked_rows_nor_a_pool_that_handlers_hold_stop_the_rest() {
     let (_second, operator) = (replica(), server.pool().await);
     let mut session = operator.begin().await.unwrap();
     sqlx::query("SELECT 1 FROM hookward_inbox FOR UPDATE").execute(&mut *session).await.unwrap();
-    gated.let_go(1);
+    gated.release(1);
 
     for index in 0..25 {
         assert_eq!(database.deliver(&index.to_string()).await, 200);
@@ -102,7 +102,7 @@ async fn a_locked_key_and_a_slow_commit_delay_only_themselves() {
         CREATE CONSTRAINT TRIGGER dawdle AFTER INSERT ON slow INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION dawdle()";
     database.pool.execute(slow).await;
     let (calls, gate) = (Gated::new(), Gated::new());
-    calls.let_go(9);
+    calls.release(9);
     let (counter, gated) = (calls.clone(), gate.clone());
     let handler = move |delivery: Delivery, mut transaction: Transaction<PgStore>| {
         let (counter, gated) = (counter.clone(), gated.clone());
@@ -138,7 +138,7 @@ async fn a_locked_key_and_a_slow_commit_delay_only_themselves() {
     session.rollback().await.unwrap();
 
     database.until("commits slowly", State::Done).await;
-    gate.let_go(1);
+    gate.release(1);
     database.until("stays open", State::Done).await;
     assert_eq!((calls.calls(), database.effects().await), (4, 4));
 }
@@ -148,8 +148,8 @@ async fn a_locked_key_and_a_slow_commit_delay_only_themselves() {
 async fn service_resumes_when_the_open_connections_go_silent() {
     let server = Postgres::start();
     let relay = Relay::to(server.address).await;
-    let database = database_at(&through(&relay), &server).await;
-    // The retry must get past the row that the silent transaction has locked.
+    let database = database_at(&url_via(&relay), &server).await;
+    // Each retry inserts a key that the abandoned transaction still has locked.
     database.pool.execute("CREATE TABLE once (id text PRIMARY KEY)").await;
     let gated = Gated::new();
     let gate = gated.clone();
@@ -167,7 +167,7 @@ async fn service_resumes_when_the_open_connections_go_silent() {
     gated.until_calls(8).await;
 
     relay.silence_open_connections();
-    gated.let_go(1000);
+    gated.release(1000);
     let resumed = async {
         eventually("deliveries are taken", async || database.deliver("new").await == 200).await;
         eventually("all are handled", async || database.effects().await == 9).await;
@@ -180,8 +180,8 @@ async fn service_resumes_when_the_open_connections_go_silent() {
 async fn service_resumes_when_the_old_primary_stays_up_read_only() {
     let (old, new) = (Postgres::start(), Postgres::start());
     let (relay, promoted) = (Relay::to(old.address).await, database_at(&new.url(), &new).await);
-    let database = database_at(&through(&relay), &old).await;
-    let _worker = start(writing(&database.inbox));
+    let database = database_at(&url_via(&relay), &old).await;
+    let _worker = start(writing_worker(&database.inbox));
     database.deliver("before").await;
     database.until("before", State::Done).await;
 
@@ -312,10 +312,10 @@ async fn a_burst_into_a_table_that_was_analysed_empty_reads_few_rows() {
     pool.execute("VACUUM ANALYZE").await;
     for index in 0..20 {
         deliver(index).await;
-        writing(&inbox).run_until_idle().await.unwrap();
+        writing_worker(&inbox).run_until_idle().await.unwrap();
     }
     join_all((20..BURST).map(deliver)).await;
-    writing(&inbox).retention(Duration::ZERO).run_until_idle().await.unwrap();
+    writing_worker(&inbox).retention(Duration::ZERO).run_until_idle().await.unwrap();
     drop(inbox);
 
     let stat =
@@ -344,8 +344,9 @@ async fn the_pools_after_connect_applies_and_inboxes_share_one_listener() {
     let pool = options.connect(&server.url()).await.unwrap();
     let database =
         Database::set_up(PgStore::open(pool.clone()).await.unwrap(), Pool::Postgres(pool)).await;
-    let others = ["second", "third"].map(|name| writing(&Inbox::new(database.store.clone(), name)));
-    let _worker = start(others.into_iter().fold(writing(&database.inbox), Worker::and));
+    let others =
+        ["second", "third"].map(|name| writing_worker(&Inbox::new(database.store.clone(), name)));
+    let _worker = start(others.into_iter().fold(writing_worker(&database.inbox), Worker::and));
     database.deliver("A").await;
     database.until("A", State::Done).await;
     assert_eq!(operator.number("SELECT count(*) FROM own.effects, own.hookward_inbox").await, 1);

@@ -31,11 +31,11 @@ crate::on_both_databases!(
     a_long_handler_keeps_its_lease,
     a_transactions_writes_happen_exactly_once,
     a_lost_lease_rolls_the_transaction_back,
-    shutdown_finishes_what_it_can_and_refunds_the_rest,
+    shutdown_finishes_what_it_can_and_releases_the_rest,
     old_done_deliveries_are_pruned_and_dead_ones_kept,
 );
 
-pub const MOMENT: Duration = Duration::from_millis(1);
+pub const MS: Duration = Duration::from_millis(1);
 
 /// Dropping the sender shuts the worker down.
 pub fn start(
@@ -79,7 +79,7 @@ impl Gated {
         eventually("the handler is called", async || self.calls() >= count).await;
     }
 
-    pub fn let_go(&self, count: usize) {
+    pub fn release(&self, count: usize) {
         self.0.1.add_permits(count);
     }
 }
@@ -95,7 +95,7 @@ async fn a_worker_gets_the_event_that_an_inline_handler_would(database: Database
     let receiver = Receiver::builder(Provider::shopify())
         .secret_lookup(move |_| std::future::ready(Ok(Some(tenant.clone()))));
 
-    // An inbox of its own, as in another process.
+    // The worker gets its own `Inbox`, as it would in another process.
     let (seen, mut events) = mpsc::unbounded_channel();
     let _worker = start(Worker::new(
         Inbox::new(database.store.clone(), "test"),
@@ -135,8 +135,7 @@ async fn failures_are_retried_until_dead_and_can_be_revived(database: Database<i
             _ => Ok(()),
         }
     });
-    let (stop, task) =
-        start(failing.max_attempts(2).backoff(MOMENT, MOMENT).handler_timeout(MOMENT * 100));
+    let (stop, task) = start(failing.max_attempts(2).backoff(MS, MS).handler_timeout(MS * 100));
     deliver(
         &database.receiver,
         &database.inbox,
@@ -171,7 +170,7 @@ async fn failures_are_retried_until_dead_and_can_be_revived(database: Database<i
         assert_eq!(database.deliver(id).await, 200);
     }
     assert_eq!(database.entry("fine").await.state, State::Done);
-    let _mended = start(Worker::new(database.inbox.clone(), async |_: Event| Ok(())));
+    let _fixed = start(Worker::new(database.inbox.clone(), async |_: Event| Ok(())));
     for id in ["errs", "panics"] {
         assert_eq!(database.until(id, State::Done).await.attempts, 1);
     }
@@ -184,7 +183,7 @@ async fn the_wait_doubles_with_jitter(database: Database<impl Store>) {
         database.set(id, &format!("attempts = {}", &id[..1])).await;
     }
     let hours = Duration::from_hours;
-    let (began, mut waits) = (SystemTime::now() - MOMENT, Vec::new());
+    let (began, mut waits) = (SystemTime::now() - MS, Vec::new());
     let _worker = start(
         Worker::new(database.inbox.clone(), async |_: Event| Err("no".into()))
             .backoff(hours(100), hours(1000)),
@@ -205,12 +204,12 @@ async fn concurrency_is_bounded(database: Database<impl Store>) {
     let gated = Gated::new();
     let _worker = start(gated.worker(&database.inbox).concurrency(12));
     gated.until_calls(12).await;
-    sleep(MOMENT * 200).await;
+    sleep(MS * 200).await;
     assert_eq!(
         (gated.calls(), database.store.count(None, State::Running).await.unwrap()),
         (12, 12)
     );
-    gated.let_go(40);
+    gated.release(40);
     eventually("all are done", async || database.effects().await == 40).await;
 }
 
@@ -219,7 +218,7 @@ async fn a_long_handler_keeps_its_lease(database: Database<impl Store>) {
     let _workers = [(); 2].map(|()| start(gated.worker(&database.inbox).lease(lease)));
     database.deliver("A").await;
     sleep(lease * 2).await;
-    gated.let_go(2);
+    gated.release(2);
     assert_eq!((database.until("A", State::Done).await.attempts, gated.calls()), (1, 1));
 }
 
@@ -239,8 +238,8 @@ async fn a_transactions_writes_happen_exactly_once<S: Store>(database: Database<
     };
     let _worker = start(
         Worker::transactional(database.inbox.clone(), handler)
-            .backoff(MOMENT, MOMENT)
-            .handler_timeout(MOMENT * 500),
+            .backoff(MS, MS)
+            .handler_timeout(MS * 500),
     );
     database.deliver("A").await;
     assert!(database.until("A", State::Done).await.attempts >= 4);
@@ -249,7 +248,7 @@ async fn a_transactions_writes_happen_exactly_once<S: Store>(database: Database<
 
 async fn a_lost_lease_rolls_the_transaction_back(database: Database<impl Store>) {
     // With the long lease the handler reaches its commit; with the short one it is cancelled first.
-    for (id, lease) in [("A", Duration::from_mins(10)), ("B", MOMENT * 400)] {
+    for (id, lease) in [("A", Duration::from_mins(10)), ("B", MS * 400)] {
         let gated = Gated::new();
         let (stop, task) = start(
             gated.worker(&database.inbox).lease(lease).shutdown_grace(Duration::from_hours(1)),
@@ -257,14 +256,14 @@ async fn a_lost_lease_rolls_the_transaction_back(database: Database<impl Store>)
         database.deliver(id).await;
         gated.until_calls(1).await;
         database.set(id, "token = 7, lease_end = lease_end + 3600000").await;
-        gated.let_go(usize::from(id == "A"));
+        gated.release(usize::from(id == "A"));
         drop(stop);
-        eventually("the worker lets go", async || task.is_finished()).await;
+        eventually("the worker stops", async || task.is_finished()).await;
         assert_eq!((database.entry(id).await.state, database.effects().await), (State::Running, 0));
     }
 }
 
-async fn shutdown_finishes_what_it_can_and_refunds_the_rest(database: Database<impl Store>) {
+async fn shutdown_finishes_what_it_can_and_releases_the_rest(database: Database<impl Store>) {
     let gated = Gated::new();
     let (stop, task) = start(gated.worker(&database.inbox).shutdown_grace(Duration::from_secs(2)));
     for (id, calls) in [("quick", 1), ("slow", 2)] {
@@ -272,9 +271,9 @@ async fn shutdown_finishes_what_it_can_and_refunds_the_rest(database: Database<i
         gated.until_calls(calls).await;
     }
     drop(stop);
-    sleep(MOMENT * 100).await;
+    sleep(MS * 100).await;
     database.deliver("late").await;
-    gated.let_go(1);
+    gated.release(1);
     task.await.unwrap().unwrap();
     for (id, expected) in
         [("quick", (State::Done, 1)), ("slow", (State::Pending, 0)), ("late", (State::Pending, 0))]
@@ -327,7 +326,7 @@ fn an_error_shows_each_of_its_causes_once() {
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL; tests/run runs it"]
-async fn a_commit_that_always_conflicts_spends_an_attempt_in_the_end() {
+async fn a_commit_that_always_conflicts_eventually_uses_an_attempt() {
     let server = Postgres::start();
     let store = PgStore::open(server.pool().await).await.unwrap();
     let database = Database::set_up(store, Pool::Postgres(server.pool().await)).await;

@@ -57,9 +57,9 @@ async fn send(name: u64, load: Arc<Load>) -> Vec<String> {
                     (random.usize(..load.replicas.len()), load.outages.load(Relaxed));
                 let is_healthy = index + 1 == load.replicas.len();
                 let request = sender.request(body.to_string()).id(&id).sign().to_http(DOQUILL);
-                let patience = MS * if is_healthy { 60_000 } else { 150 };
+                let client_timeout = MS * if is_healthy { 60_000 } else { 150 };
                 let answer =
-                    timeout(patience, Client::new(load.replicas[index]).send(request)).await;
+                    timeout(client_timeout, Client::new(load.replicas[index]).send(request)).await;
                 let status = answer.ok().and_then(Result::ok).map(|answer| answer.status);
                 if is_healthy && outages % 2 == 0 && outages == load.outages.load(Relaxed) {
                     assert_eq!(status, Some(200), "the healthy replica's answer");
@@ -79,7 +79,10 @@ async fn send(name: u64, load: Arc<Load>) -> Vec<String> {
 }
 
 /// Returns the ids that were acknowledged. Some freezes outlast the `replica` program's lease.
-async fn survive(replicas: &mut [Template], postgres: Option<(&Postgres, &Relay)>) -> Vec<String> {
+async fn inject_faults_under_load(
+    replicas: &mut [Template],
+    postgres: Option<(&Postgres, &Relay)>,
+) -> Vec<String> {
     let faults: u32 = std::env::var("HOOKWARD_FAULTS").map_or(8, |faults| faults.parse().unwrap());
     let load = Arc::new(Load {
         replicas: replicas.iter().map(|replica| replica.address).collect(),
@@ -91,7 +94,7 @@ async fn survive(replicas: &mut [Template], postgres: Option<(&Postgres, &Relay)
     let mut random = fastrand::Rng::with_seed(1);
     for fault in 0..faults {
         sleep(MS * random.u32(20..600)).await;
-        let sick = &mut replicas[random.usize(..replicas.len() - 1)];
+        let victim = &mut replicas[random.usize(..replicas.len() - 1)];
         match (fault % 10, postgres) {
             (4, Some((server, _))) => {
                 load.outages.fetch_add(1, Relaxed);
@@ -102,11 +105,11 @@ async fn survive(replicas: &mut [Template], postgres: Option<(&Postgres, &Relay)
             }
             (2 | 7, Some((_, relay))) => relay.silence_open_connections(),
             (1 | 5 | 8, _) => {
-                sick.signal("STOP");
+                victim.signal("STOP");
                 sleep(MS * random.u32(100..3000)).await;
-                sick.signal("CONT");
+                victim.signal("CONT");
             }
-            _ => sick.kill_and_restart(),
+            _ => victim.kill_and_restart(),
         }
     }
     load.is_over.store(true, Relaxed);
@@ -149,7 +152,7 @@ fn assert_exactly_once(mut acknowledged: Vec<String>, mut rows: Vec<String>, is_
     );
 }
 
-/// The templates have no order keys. The `replica` program has, and a lease of 2 s.
+/// Only the `replica` program uses order keys and reads `LEASE_MS`. The templates do neither.
 async fn replicas(program: &str, urls: [&str; 3]) -> Vec<Template> {
     let mut replicas = Vec::new();
     for url in urls {
@@ -165,7 +168,7 @@ async fn on_sqlite(program: &str) {
     let store = SqliteStore::open_with(url.parse().unwrap()).await.unwrap();
     sqlx::query("CREATE TABLE renders (event_id TEXT)").execute(store.pool()).await.unwrap();
     let mut replicas = replicas(program, [&url; 3]).await;
-    let acknowledged = survive(&mut replicas, None).await;
+    let acknowledged = inject_faults_under_load(&mut replicas, None).await;
     drained(&store, acknowledged.len()).await;
     let rows = sqlx::query_scalar("SELECT event_id FROM renders ORDER BY rowid")
         .fetch_all(store.pool())
@@ -182,7 +185,7 @@ async fn on_postgres(program: &str) {
     let relay = Relay::to(server.address).await;
     let relayed = format!("postgres://test@{}/postgres", relay.address);
     let mut replicas = replicas(program, [&relayed, &relayed, &server.url()]).await;
-    let acknowledged = survive(&mut replicas, Some((&server, &relay))).await;
+    let acknowledged = inject_faults_under_load(&mut replicas, Some((&server, &relay))).await;
     let pool = server.pool().await;
     drained(&PgStore::attach(pool.clone()).await.unwrap(), acknowledged.len()).await;
     let rows =

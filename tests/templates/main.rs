@@ -26,7 +26,7 @@ const DAVI: &str = "/webhooks/davi";
 const ALL: [&str; 5] =
     ["axum-receiver", "actix-receiver", "sqlite-inbox", "postgres-inbox", "redis-replicas"];
 
-/// What the templates printed between them, sorted, once there are `count` lines.
+/// Waits until the replicas have printed `count` lines in all, and returns the lines sorted.
 async fn handled(replicas: &[Template], count: usize) -> Vec<String> {
     let lines = || replicas.iter().map(|replica| replica.output("stdout")).collect::<String>();
     eventually("all are handled", async || lines().lines().count() >= count).await;
@@ -165,10 +165,10 @@ async fn the_sqlite_template_serves_metrics_with_no_label_from_a_request() {
 #[test]
 fn the_demo_shows_four_outcomes() {
     let output = run(&mut Command::new(binary("demo")));
-    let fates: Vec<_> = output
+    let outcomes: Vec<_> = output
         .lines()
         .skip(2)
         .map(|line| (line.contains("200"), line.contains("handled")))
         .collect();
-    assert_eq!(fates, [(true, true), (true, true), (true, false), (false, false)], "{output}");
+    assert_eq!(outcomes, [(true, true), (true, true), (true, false), (false, false)], "{output}");
 }

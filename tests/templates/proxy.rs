@@ -12,7 +12,7 @@ use hookward_tests::{
 
 use crate::{DOQUILL, github, handled};
 
-/// Runs the manual's own block in front of `receiver`.
+/// Runs nginx in front of `receiver`, with the configuration from the manual.
 async fn nginx(receiver: &Template, buffering: &str) -> (Process, Client) {
     let (_, rest) = include_str!("../../docs/going-live.md").split_once("```nginx").unwrap();
     let (block, _) = rest.split_once("```").unwrap();

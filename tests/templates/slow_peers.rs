@@ -1,4 +1,4 @@
-//! Senders and servers that pause. The cases share one wait.
+//! Senders and servers that stall. The cases run concurrently, because each waits for up to 30 s.
 
 use std::time::Duration;
 
@@ -64,6 +64,6 @@ async fn a_download_fails_when_silent_after(reply: &str) {
     let store = SqliteStore::open(template.folder.path().join("webhooks.db")).await.unwrap();
     let error = async || store.list(&Filter::default()).await.unwrap().remove(0).last_error;
     assert_eq!(error().await, None, "it failed for another reason");
-    // This gives up long before the handler's own timeout.
+    // `eventually` gives up long before the handler's timeout, so only the read timeout can pass this.
     eventually("the attempt fails", async || error().await.is_some()).await;
 }
