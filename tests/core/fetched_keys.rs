@@ -22,7 +22,7 @@ use rcgen::{CertificateParams, CertifiedIssuer, DnType, KeyPair, PKCS_RSA_SHA256
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     task::JoinSet,
-    time::{Instant, sleep, timeout},
+    time::{Instant, sleep},
 };
 use tokio_rustls::{TlsAcceptor, rustls};
 use tower::ServiceExt;
@@ -106,7 +106,8 @@ async fn outcome(receiver: &Receiver, signed: &SignedRequest) -> Outcome {
         Router::new().route("/", post(async || ())).layer(WebhookLayer::new(receiver.clone()));
     let response = app.oneshot(signed.to_http::<Body>("/")).await.unwrap();
     let outcome = response.extensions().get().copied().unwrap_or(Outcome::Handled);
-    assert_eq!(response.status() == 503, outcome == Outcome::KeysUnavailable);
+    let is_temporary = matches!(outcome, Outcome::KeysUnavailable | Outcome::Overloaded);
+    assert_eq!(response.status() == 503, is_temporary);
     outcome
 }
 
@@ -235,14 +236,18 @@ async fn a_full_queue_bounds_the_fetches_and_does_not_delay_a_key_in_use() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_request_that_disconnects_cancels_no_fetch() {
-    let (key, site, receiver) = setup("paypal");
+async fn a_request_that_is_evicted_from_the_buffer_cancels_no_fetch() {
+    let (key, site, _) = setup("paypal");
+    // There is room for one waiting request, so each evicts the one before.
+    let builder = Receiver::builder(named("paypal").body_limit(1024)).buffer_limit(1024);
+    let receiver = builder.key_fetcher(site.clone()).build().unwrap();
     let signed = sender(named("paypal"), &key).request("{}").sign();
     let forged = signed.clone().tampered();
-    for _ in 0..5 {
-        assert!(timeout(Duration::from_millis(10), outcome(&receiver, &forged)).await.is_err());
-    }
-    assert_eq!((outcome(&receiver, &signed).await, site.fetches()), (Outcome::Handled, 1));
+    let outcomes = tokio::join!(outcome(&receiver, &forged), async {
+        sleep(Duration::from_millis(10)).await;
+        outcome(&receiver, &signed).await
+    });
+    assert_eq!((outcomes, site.fetches()), ((Outcome::Overloaded, Outcome::Handled), 1));
 }
 
 #[tokio::test(start_paused = true)]

@@ -4,9 +4,9 @@
 //! fetched. So new URLs wait their turn in a queue, and each holds one place in it, however many
 //! requests name it.
 //!
-//! Each fetch runs in a task of its own. If it ran in the request's, a forger could name the real
-//! URL and disconnect, which would cancel the fetch. It also means that a URL keeps its place when
-//! its request times out, so that the sender's retry finds the key.
+//! Each fetch runs in a task of its own, because the request that started it may time out, or be
+//! evicted by the receiver's buffer limit during a flood. The URL then keeps its place, its fetch
+//! is not cancelled, and the sender's retry finds the key.
 
 use std::{
     collections::HashMap,
