@@ -8,7 +8,7 @@ use hookward::{
     inbox::{Inbox, InboxStore},
 };
 use hookward_bench::{
-    inputs::{SECRET, Shape, body, signed},
+    inputs::{SECRET, signed, render_succeeded},
     servers::Postgres,
 };
 use sqlx::{
@@ -166,7 +166,7 @@ impl Database {
 /// Stores `count` deliveries of 400 B.
 pub async fn fill(inbox: &Inbox<impl InboxStore>, count: usize) {
     let verifier = Verifier::new(Provider::doquill(), [Secret::new(SECRET)]).unwrap();
-    let body = body(Shape::Compact, 400);
+    let body = render_succeeded();
     for _ in 0..count / 1000 {
         let requests = signed(&body, 1000).into_iter();
         let deliveries =

@@ -15,8 +15,8 @@ use hookward::{
     inbox::{Inbox, InboxStore, State},
 };
 use hookward_bench::{
-    inputs::{Shape, body},
-    peers::Render,
+    inputs::{render_succeeded},
+    events::Render,
     resident_megabytes, table,
 };
 use hookward_sqlx::{PgStore, SqliteStore};
@@ -44,7 +44,7 @@ impl TaskHandler for Job {
 }
 
 fn job() -> Job {
-    serde_json::from_slice(&body(Shape::Compact, 400)).unwrap()
+    serde_json::from_slice(&render_succeeded()).unwrap()
 }
 
 /// Jobs a second. The database is asked only once every handler has run. A run that is still going

@@ -9,7 +9,7 @@ use std::{
 
 use hookward::testing::SignedRequest;
 use hookward_bench::{
-    inputs::{Shape, body, signed},
+    inputs::{signed, render_of_size},
     load::send_good,
     percentile, release_binaries,
     servers::Postgres,
@@ -19,7 +19,7 @@ use hookward_bench::{
 
 use crate::{
     database::{Database, postgres_in_service},
-    http::Server,
+    server::Server,
     receivers::create_events,
     with_store,
 };
@@ -96,7 +96,7 @@ async fn compare(databases: &Databases<'_>, template: &Path, size: usize, rounds
             };
             // The peers' rate is steady, so they get fewer events.
             let requests =
-                signed(&body(Shape::Compact, size), if is_ours { EVENTS } else { EVENTS / 2 });
+                signed(&render_of_size(size), if is_ours { EVENTS } else { EVENTS / 2 });
             all[index].push(time(program, database, &requests, index > 0).await);
         }
     }

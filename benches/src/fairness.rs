@@ -15,7 +15,7 @@ use hookward::{
     inbox::{Inbox, InboxStore, State, Worker},
 };
 use hookward_bench::{
-    inputs::{Shape, body, sender},
+    inputs::{sender, render_succeeded},
     percentile, resident_megabytes, table,
 };
 use tokio::{task::JoinHandle, time::sleep};
@@ -105,7 +105,7 @@ impl<S: InboxStore> Bench<S> {
     }
 
     async fn fill(&self, count: usize, labels: Labels) {
-        let (sender, body) = (sender(), body(Shape::Compact, 400));
+        let (sender, body) = (sender(), render_succeeded());
         for start in (0..count).step_by(1000) {
             join_all((start..count.min(start + 1000)).map(async |index| {
                 let (tenant, key) = labels(index);

@@ -9,11 +9,11 @@ use hookward::{
     testing::{Sender, SignedRequest, generate_secret},
 };
 use hookward_bench::{
-    best_of,
-    inputs::{SECRET, Shape, body, sender, signed},
+    best_of, events::Doquill,
+    inputs::{SECRET, sender, signed, render_of_size},
     per_call, percentile, release_binaries,
     servers::{Postgres, Redis},
-    stacks::{Contender, block_on},
+    stacks::{Stack, block_on},
     table,
 };
 use hookward_redis::RedisStore;
@@ -45,7 +45,7 @@ fn provider_body(name: &str, size: usize) -> String {
         let field = |_| format!("F{:08x}=%2B15550100+ok", fastrand::u32(..));
         return Vec::from_iter((0..size / 25).map(field)).join("&");
     }
-    let event = String::from_utf8(body(Shape::Compact, size).to_vec()).unwrap();
+    let event = String::from_utf8(render_of_size(size).to_vec()).unwrap();
     match name {
         "sendgrid" | "hubspot" | "quickbooks" => format!("[{event}]"),
         "meta" => format!(r#"{{"object":"page","entry":[{event}]}}"#),
@@ -77,7 +77,7 @@ fn every_provider() {
 
 pub fn run() {
     table("Other features", "Feature | 2 KB | 20 KB");
-    let json = |size| body(Shape::Compact, size);
+    let json = |size| render_of_size(size);
     every_provider();
 
     let (private, public) = generate_secret(&Provider::discord_events());
@@ -127,10 +127,10 @@ async fn inline_deliveries() {
         ),
     ];
     for (name, builder) in receivers {
-        let drive = Contender::Hookward(builder.build().unwrap()).driver("axum").await;
+        let drive = Stack::DoquillEvent(builder.build().unwrap()).driver::<Doquill>("axum").await;
         let mut times = [Vec::new(), Vec::new()];
         for index in [0, 1].repeat(9) {
-            times[index].push(drive(signed(&body(Shape::Compact, SIZES[index]), 128), false).await);
+            times[index].push(drive(signed(&render_of_size(SIZES[index]), 128)).await);
         }
         row(
             &format!("A whole axum request with {name}"),
@@ -148,9 +148,9 @@ fn command_line() {
         ("`hookward verify`, trying every mistake", "verify", 1),
     ] {
         let mut commands = SIZES.map(|size| {
-            let signed = sender().request(body(Shape::Compact, size)).sign();
+            let signed = sender().request(render_of_size(size)).sign();
             let file = folder.path().join(size.to_string());
-            std::fs::write(&file, if code == 0 { signed.body } else { body(Shape::Compact, size) })
+            std::fs::write(&file, if code == 0 { signed.body } else { render_of_size(size) })
                 .unwrap();
             let mut command = Command::new(&binary);
             command

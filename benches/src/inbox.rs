@@ -12,7 +12,7 @@ use hookward::{
 };
 use hookward_axum::store_in;
 use hookward_bench::{
-    inputs::{Shape, body, receiver, sender, signed},
+    inputs::{sender, signed, render_succeeded, render_with}, payloads::Source,
     load::send_good,
     micros, peak_megabytes, percentile, release_binaries,
     servers::run as run_command,
@@ -21,7 +21,7 @@ use hookward_bench::{
 
 use crate::{
     database::{Database, postgres_in_service},
-    http::Server,
+    server::Server,
     with_store,
 };
 
@@ -49,7 +49,7 @@ pub async fn run() {
         let database = Database::new(server).await;
         let peak = with_store!(database, |store| {
             let (inbox, body) =
-                (Inbox::new(store.clone(), "doquill"), body(Shape::OneLongString, 25_000_000));
+                (Inbox::new(store.clone(), "doquill"), render_with(&format!(r#","extra":"{}""#, "a".repeat(25_000_000))));
             for _ in 0..24 {
                 sender()
                     .request(body.clone())
@@ -77,10 +77,10 @@ async fn pick_up(store: impl InboxStore) -> String {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap();
     let app =
-        Router::new().route("/", post_service(store_in(receiver(), Inbox::new(store, "idle"))));
+        Router::new().route("/", post_service(store_in(Source::Doquill.receiver(), Inbox::new(store, "idle"))));
     tokio::spawn(hookward_axum::serve(listener, app, std::future::pending()));
     let mut waits = Vec::new();
-    for request in signed(&body(Shape::Compact, 400), 100) {
+    for request in signed(&render_succeeded(), 100) {
         tokio::time::sleep(Duration::from_millis(fastrand::u64(30..60))).await;
         let sent = Instant::now();
         send_good(address, "/", 1, &[request]).await;

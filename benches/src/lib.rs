@@ -1,7 +1,9 @@
 //! Inputs, peers and timing for the benchmarks.
 
+pub mod events;
 pub mod inputs;
 pub mod load;
+pub mod payloads;
 pub mod peers;
 #[path = "../../tests/support/servers.rs"]
 pub mod servers;

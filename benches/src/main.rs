@@ -7,20 +7,20 @@ mod drain;
 mod end_to_end;
 mod fairness;
 mod features;
-mod http;
 mod inbox;
-mod path;
 mod receivers;
 mod steady;
-mod verify;
+mod contender;
+mod inline;
+mod server;
+mod soak;
 
 fn main() {
     let runtime = || tokio::runtime::Runtime::new().unwrap();
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     match Vec::from_iter(arguments.iter().map(String::as_str))[..] {
-        ["verify"] => verify::run(),
-        ["path"] => path::run(),
-        ["http"] => http::run(),
+        ["path", ref only @ ..] => inline::in_process(only),
+        ["http", ref only @ ..] => inline::over_http(only),
         ["dedupe"] => dedupe::run(),
         ["features"] => features::run(),
         ["end-to-end", ref only @ ..] => runtime().block_on(end_to_end::run(only)),
@@ -30,9 +30,8 @@ fn main() {
         ["fairness"] => runtime().block_on(fairness::run()),
         ["steady"] => runtime().block_on(steady::run()),
         ["serve-receiver", kind] => runtime().block_on(receivers::serve(kind)),
-        ["soak"] => http::soak(),
-        ["contend", framework, index] => path::contend(framework, index.parse().unwrap()),
-        ["serve-peer", framework, peer] => http::serve_peer(framework, peer),
+        ["soak"] => soak::run(),
+        ["contend", ref settings @ ..] => contender::run(settings),
         _ => panic!("no such section; see benches/run"),
     }
 }

@@ -1,130 +1,102 @@
-//! What a Rust user can assemble today: a verifier, moka, and a serde-derived enum.
-#![expect(dead_code, reason = "the events are parsed in full, as a handler would need them")]
+//! What a Rust user can assemble today: a verifier, moka, and one pass of a JSON parser.
 
-use axum::http::HeaderMap;
+use std::hint::black_box;
+
+use axum::http::{HeaderMap, HeaderName};
 use moka::{policy::EvictionPolicy, sync::Cache};
-use serde::{Deserialize, Serialize};
+use webhook_verify::Provider;
 
-use crate::inputs::SECRET;
-
-#[derive(Deserialize)]
-struct Envelope {
-    id: String,
-    created_at: jiff::Timestamp,
-    #[serde(flatten)]
-    event: Event,
-}
-
-#[derive(Deserialize)]
-#[serde(tag = "type", content = "data")]
-enum Event {
-    #[serde(rename = "render.succeeded")]
-    Succeeded(Render),
-    #[serde(rename = "render.failed")]
-    Failed { job_id: String, template_id: String, template_version: u64, error: String },
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Render {
-    job_id: String,
-    file_id: String,
-    template_id: String,
-    template_version: u64,
-    filename: String,
-    content_type: String,
-    size: u64,
-    tags: Vec<String>,
-}
+use crate::{events::Whole, payloads::Source};
 
 #[derive(Clone, Copy)]
-pub enum Kind {
-    StandardWebhooks,
-    WebhookVerify,
-    /// Reads the enum alone, which spares serde's buffering but gives no `created_at`.
-    WebhookVerifyWithoutEnvelope,
+pub enum Libraries {
+    /// `webhook-verify` and `serde_json`.
+    SerdeJson,
+    /// `webhook-verify` and `sonic-rs`.
+    SonicRs,
+    /// `standardwebhooks` and `serde_json`. GitHub and Stripe publish no Rust library.
+    Official,
 }
 
 pub struct Peer {
-    kind: Kind,
-    webhook: standardwebhooks::Webhook,
+    source: Source,
+    libraries: Libraries,
+    official: standardwebhooks::Webhook,
     secret: webhook_verify::Secret,
-    seen: Cache<String, ()>,
+    seen: Cache<Box<str>, (), foldhash::fast::RandomState>,
+}
+
+/// actix-web's headers are of another type than either verifier takes.
+struct ActixHeaders<'a>(&'a actix_web::http::header::HeaderMap);
+
+impl webhook_verify::HeaderMap for ActixHeaders<'_> {
+    fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name)?.to_str().ok()
+    }
 }
 
 impl Peer {
-    pub fn new(kind: Kind) -> Self {
+    pub fn new(source: Source, libraries: Libraries) -> Self {
         Self {
-            kind,
-            webhook: standardwebhooks::Webhook::new(SECRET).unwrap(),
-            secret: webhook_verify::Secret::new(SECRET),
+            source,
+            libraries,
+            official: standardwebhooks::Webhook::new(Source::Doquill.secret()).unwrap(),
+            secret: webhook_verify::Secret::new(source.secret()),
             seen: Cache::builder()
                 .max_capacity(100_000)
                 .eviction_policy(EvictionPolicy::lru())
-                .build(),
+                .build_with_hasher(Default::default()),
         }
     }
 
-    pub fn verify(&self, headers: &HeaderMap, body: &[u8]) -> bool {
-        match self.kind {
-            Kind::StandardWebhooks => self.webhook.verify(body, headers).is_ok(),
-            _ => self.verify_any_headers(headers, body),
-        }
+    pub fn in_axum<W: Whole>(&self, headers: &HeaderMap, body: &[u8]) -> u16 {
+        self.receive::<W>(headers, body, || self.official.verify(body, headers).is_ok())
     }
 
-    fn verify_any_headers(&self, headers: &dyn webhook_verify::HeaderMap, body: &[u8]) -> bool {
-        let provider = webhook_verify::Provider::StandardWebhooks;
-        webhook_verify::verify(provider, headers, body, &self.secret, Default::default()).is_ok()
+    pub fn in_actix<W: Whole>(&self, request: &actix_web::HttpRequest, body: &[u8]) -> u16 {
+        self.receive::<W>(&ActixHeaders(request.headers()), body, || {
+            let convert = |name| {
+                let value = request.headers().get(name)?.as_bytes().try_into().ok()?;
+                Some((HeaderName::from_static(name), value))
+            };
+            let names = ["webhook-id", "webhook-timestamp", "webhook-signature"];
+            self.official.verify(body, &names.into_iter().filter_map(convert).collect()).is_ok()
+        })
     }
 
-    pub fn in_axum(&self, headers: &HeaderMap, body: &[u8], print: bool) -> u16 {
-        match headers.get("webhook-id").and_then(|id| id.to_str().ok()) {
-            Some(id) if self.verify(headers, body) => self.handle(id, body, print),
-            _ => 401,
-        }
-    }
-
-    /// actix-web's headers are of another type than either verifier takes.
-    pub fn in_actix(&self, request: &actix_web::HttpRequest, body: &[u8], print: bool) -> u16 {
-        let header = |name| {
-            (
-                name,
-                request
-                    .headers()
-                    .get(name)
-                    .and_then(|value| value.to_str().ok())
-                    .unwrap_or_default(),
-            )
+    fn receive<W: Whole>(
+        &self,
+        headers: &dyn webhook_verify::HeaderMap,
+        body: &[u8],
+        verify_officially: impl FnOnce() -> bool,
+    ) -> u16 {
+        let (provider, id_header) = match self.source {
+            Source::Doquill => (Provider::StandardWebhooks, Some("webhook-id")),
+            Source::GitHub => (Provider::GitHub, Some("x-github-delivery")),
+            Source::Stripe => (Provider::Stripe, None),
         };
-        let headers = ["webhook-id", "webhook-timestamp", "webhook-signature"].map(header);
-        let is_authentic = match self.kind {
-            Kind::StandardWebhooks => {
-                let convert = |(name, value): (_, &str)| {
-                    (axum::http::HeaderName::from_static(name), value.parse().unwrap())
-                };
-                self.verify(&HeaderMap::from_iter(headers.map(convert)), body)
-            }
-            _ => self.verify_any_headers(&headers, body),
+        let is_authentic = match self.libraries {
+            Libraries::Official => verify_officially(),
+            _ => webhook_verify::verify(provider, headers, body, &self.secret, Default::default())
+                .is_ok(),
         };
-        if is_authentic { self.handle(headers[0].1, body, print) } else { 401 }
-    }
-
-    fn handle(&self, id: &str, body: &[u8], print: bool) -> u16 {
-        if self.seen.contains_key(id) {
-            return 200;
+        if !is_authentic {
+            return 401;
         }
-        let event = match self.kind {
-            Kind::WebhookVerifyWithoutEnvelope => serde_json::from_slice(body),
-            _ => serde_json::from_slice::<Envelope>(body).map(|envelope| envelope.event),
-        };
-        let event_type = match std::hint::black_box(event) {
-            Ok(Event::Succeeded(_)) => "render.succeeded",
-            Ok(Event::Failed { .. }) => "render.failed",
-            Err(_) => return 500,
-        };
-        if print {
-            println!("handled {id} {event_type}");
+        let Some(event) = self.parse::<W>(body) else { return 500 };
+        let body_id = black_box(event).into_id().map(Box::from);
+        let Some(id) = body_id.or_else(|| Some(headers.get(id_header?)?.into())) else { return 400 };
+        if !self.seen.contains_key(&id) {
+            self.seen.insert(id, ());
         }
-        self.seen.insert(id.to_owned(), ());
         200
+    }
+
+    fn parse<W: Whole>(&self, body: &[u8]) -> Option<W> {
+        let json = simdutf8::basic::from_utf8(body).ok()?;
+        match self.libraries {
+            Libraries::SonicRs => sonic_rs::from_str(json).ok(),
+            Libraries::SerdeJson | Libraries::Official => serde_json::from_str(json).ok(),
+        }
     }
 }

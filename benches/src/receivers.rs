@@ -16,7 +16,7 @@ use hookward::{
 };
 use hookward_axum::store_in;
 use hookward_bench::{
-    inputs::{SECRET, receiver},
+    inputs::{SECRET}, payloads::Source,
     stacks::PATH,
 };
 use hookward_sqlx::{PgStore, SqliteStore};
@@ -54,7 +54,7 @@ pub async fn create_events(database: &Database) {
 fn with_worker<S: InboxStore>(store: S, worker: impl Fn(Inbox<S>) -> Worker<S>) -> MethodRouter {
     let inbox = Inbox::new(store, "doquill");
     tokio::spawn(worker(inbox.clone()).run_until(std::future::pending()));
-    post_service(store_in(receiver(), inbox))
+    post_service(store_in(Source::Doquill.receiver(), inbox))
 }
 
 fn render_id(webhook: &WebhookEvent) -> &str {

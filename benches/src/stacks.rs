@@ -1,129 +1,118 @@
-//! Each contender as a route in each framework, called in process.
+//! Hookward and its peers as routes in each framework.
 
-use std::{hint::black_box, sync::Arc, time::Instant};
+use std::{hint::black_box, rc::Rc, sync::Arc, time::Instant};
 
 use actix_web::{App, HttpRequest, HttpResponse, dev::Service as _, test, web};
-use axum::{Router, body::Body, extract::State, http::StatusCode, routing::post};
+use axum::{
+    Router,
+    body::Body,
+    extract::{Request, State},
+    http::StatusCode,
+    routing::post,
+};
 use bytes::Bytes;
-use futures_util::{StreamExt, future::LocalBoxFuture, stream};
-use hookward::{Receiver, testing::SignedRequest};
+use futures_util::future::LocalBoxFuture;
+use hookward::{OrUnknown, Receiver, testing::SignedRequest};
 use tower::Service;
 
-use crate::{
-    inputs::receiver,
-    micros,
-    peers::{Kind, Peer},
-};
+use crate::{events::Whole, micros, peers::Peer};
 
 pub const PATH: &str = "/webhooks/doquill";
 
+/// What receives a request. Its methods take the sender's event type.
 #[derive(Clone)]
-pub enum Contender {
+pub enum Stack {
     /// Takes the body, and does nothing.
     Bare,
-    Hookward(Receiver),
-    Peer {
-        peer: Arc<Peer>,
-        prints: bool,
-    },
+    DoquillEvent(Receiver),
+    OrUnknown(Receiver),
+    Struct(Receiver),
+    Peer(Arc<Peer>),
 }
 
-/// Sends requests in turn, each whole or in chunks, and returns the microseconds for each.
-pub type Driver = Box<dyn Fn(Vec<SignedRequest>, bool) -> LocalBoxFuture<'static, f64>>;
+/// Makes requests in turn, in process, and returns the microseconds for each.
+pub type Driver = Box<dyn Fn(Vec<SignedRequest>) -> LocalBoxFuture<'static, f64>>;
 
-impl Contender {
-    pub fn all() -> [Self; 5] {
-        let peer = |kind| Self::Peer { peer: Arc::new(Peer::new(kind)), prints: false };
-        [
-            Self::Bare,
-            Self::Hookward(receiver()),
-            peer(Kind::StandardWebhooks),
-            peer(Kind::WebhookVerify),
-            peer(Kind::WebhookVerifyWithoutEnvelope),
-        ]
-    }
-
-    pub fn axum(self) -> Router {
+impl Stack {
+    pub fn axum<W: Whole>(self) -> Router {
         use hookward_axum::{WebhookEvent, WebhookLayer};
+        async fn take<T>(value: T) {
+            black_box(value);
+        }
+        // Taking the request apart spares a copy of its headers.
+        async fn by_peer<W: Whole>(State(peer): State<Arc<Peer>>, request: Request) -> StatusCode {
+            let (parts, body) = request.into_parts();
+            let Ok(body) = axum::body::to_bytes(body, 2 << 20).await else {
+                return StatusCode::BAD_REQUEST;
+            };
+            peer.in_axum::<W>(&parts.headers, &body).try_into().unwrap()
+        }
         let route = match self {
-            Self::Bare => post(async |body: Bytes| drop(black_box(body))),
-            Self::Hookward(receiver) => {
-                post(async |webhook: WebhookEvent| drop(black_box(webhook)))
-                    .route_layer(WebhookLayer::new(receiver))
+            Self::Bare => post(async |request: Request| {
+                take(axum::body::to_bytes(request.into_body(), 2 << 20).await).await;
+            }),
+            Self::DoquillEvent(receiver) => {
+                post(take::<WebhookEvent>).route_layer(WebhookLayer::new(receiver))
             }
-            Self::Peer { peer, prints } => {
-                // Taking the request apart spares a copy of its headers.
-                let handler = move |State(peer): State<Arc<Peer>>,
-                                    request: axum::extract::Request| async move {
-                    let (parts, body) = request.into_parts();
-                    let Ok(body) = axum::body::to_bytes(body, 2 << 20).await else {
-                        return StatusCode::BAD_REQUEST;
-                    };
-                    StatusCode::from_u16(peer.in_axum(&parts.headers, &body, prints)).unwrap()
-                };
-                post(handler).with_state(peer)
+            Self::OrUnknown(receiver) => post(take::<WebhookEvent<OrUnknown<W::Enum>>>)
+                .route_layer(WebhookLayer::new(receiver)),
+            Self::Struct(receiver) => {
+                post(take::<WebhookEvent<W>>).route_layer(WebhookLayer::new(receiver))
             }
+            Self::Peer(peer) => post(by_peer::<W>).with_state(peer),
         };
         Router::new().route(PATH, route).with_state(())
     }
 
-    pub fn actix(self, app: &mut web::ServiceConfig) {
+    pub fn actix<W: Whole>(self, app: &mut web::ServiceConfig) {
         use hookward_actix::{Webhook, WebhookEvent};
         async fn take<T>(value: T) -> HttpResponse {
             black_box(value);
             HttpResponse::Ok().finish()
         }
+        async fn by_peer<W: Whole>(
+            peer: web::Data<Peer>,
+            request: HttpRequest,
+            body: Bytes,
+        ) -> HttpResponse {
+            HttpResponse::new(peer.in_actix::<W>(&request, &body).try_into().unwrap())
+        }
         let route = match self {
             Self::Bare => web::post().to(take::<Bytes>),
-            Self::Hookward(receiver) => {
+            Self::DoquillEvent(receiver) => {
                 web::post().to(take::<WebhookEvent>).wrap(Webhook::new(receiver))
             }
-            Self::Peer { peer, prints } => {
+            Self::OrUnknown(receiver) => web::post()
+                .to(take::<WebhookEvent<OrUnknown<W::Enum>>>)
+                .wrap(Webhook::new(receiver)),
+            Self::Struct(receiver) => {
+                web::post().to(take::<WebhookEvent<W>>).wrap(Webhook::new(receiver))
+            }
+            Self::Peer(peer) => {
                 app.app_data(web::Data::from(peer));
-                web::post().to(
-                    move |peer: web::Data<Peer>, request: HttpRequest, body: Bytes| async move {
-                        HttpResponse::new(
-                            peer.in_actix(&request, &body, prints).try_into().unwrap(),
-                        )
-                    },
-                )
+                web::post().to(by_peer::<W>)
             }
         };
-        app.app_data(web::PayloadConfig::new(2 << 20)).route(PATH, route);
+        app.route(PATH, route);
     }
 
-    pub async fn driver(self, framework: &str) -> Driver {
+    pub async fn driver<W: Whole>(self, framework: &str) -> Driver {
         if framework == "axum" {
-            let app = self.axum();
-            return Box::new(move |requests, chunked| {
-                let build = |signed: &SignedRequest| match chunked {
-                    true => signed
-                        .to_http::<Body>(PATH)
-                        .map(|_| Body::from_stream(chunks::<std::io::Error>(&signed.body))),
-                    false => signed.to_http(PATH),
-                };
+            let app = self.axum::<W>();
+            return Box::new(move |requests| {
+                let requests = requests.iter().map(|signed| signed.to_http::<Body>(PATH));
                 let mut app = app.clone();
-                Box::pin(time(requests.iter().map(build).collect(), async move |request| {
+                Box::pin(time(requests.collect(), async move |request| {
                     app.call(request).await.unwrap().status().as_u16()
                 }))
             });
         }
-        let app =
-            std::rc::Rc::new(test::init_service(App::new().configure(|app| self.actix(app))).await);
-        Box::new(move |requests, chunked| {
+        let app = Rc::new(test::init_service(App::new().configure(|app| self.actix::<W>(app))).await);
+        Box::new(move |requests| {
             let build = |signed: &SignedRequest| {
                 let request = test::TestRequest::post().uri(PATH).set_payload(signed.body.clone());
-                let request = signed
-                    .headers
-                    .iter()
-                    .cloned()
-                    .fold(request, test::TestRequest::insert_header)
-                    .to_request();
-                if chunked {
-                    request.replace_payload(chunks(&signed.body).boxed_local().into()).0
-                } else {
-                    request
-                }
+                let headers = signed.headers.iter().cloned();
+                headers.fold(request, test::TestRequest::insert_header).to_request()
             };
             let app = app.clone();
             Box::pin(time(requests.iter().map(build).collect(), async move |request| {
@@ -131,12 +120,6 @@ impl Contender {
             }))
         })
     }
-}
-
-fn chunks<E>(body: &Bytes) -> stream::Iter<std::vec::IntoIter<Result<Bytes, E>>> {
-    stream::iter(Vec::from_iter(
-        body.chunks(body.len().div_ceil(8)).map(|chunk| Ok(body.slice_ref(chunk))),
-    ))
 }
 
 async fn time<R>(requests: Vec<R>, mut send: impl AsyncFnMut(R) -> u16) -> f64 {

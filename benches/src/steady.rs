@@ -10,7 +10,7 @@ use hookward::{
 };
 use hookward_axum::store_in;
 use hookward_bench::{
-    inputs::{Shape, body, receiver, signed},
+    inputs::{signed, render_succeeded}, payloads::Source,
     load::send_good,
     servers::Postgres,
     table,
@@ -50,7 +50,7 @@ async fn minutes(keeps_a_transaction_open: bool) -> Vec<String> {
     let worker = tokio::spawn(worker.run_until(std::future::pending()));
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap();
-    let app = Router::new().route("/", post_service(store_in(receiver(), inbox)));
+    let app = Router::new().route("/", post_service(store_in(Source::Doquill.receiver(), inbox)));
     tokio::spawn(hookward_axum::serve(listener, app, std::future::pending()));
 
     let mut other_session = pool.begin().await.unwrap();
@@ -58,7 +58,7 @@ async fn minutes(keeps_a_transaction_open: bool) -> Vec<String> {
         sqlx::query("SELECT txid_current()").execute(&mut *other_session).await.unwrap();
     }
     let (body, mut ticks) =
-        (body(Shape::Compact, 400), tokio::time::interval(Duration::from_millis(200)));
+        (render_succeeded(), tokio::time::interval(Duration::from_millis(200)));
     let (mut rows, mut committed) = (Vec::new(), 0);
     for _ in 0..10 {
         let start = Instant::now();
