@@ -40,6 +40,7 @@ mod field;
 #[cfg(feature = "receiver")]
 mod guard;
 mod head;
+mod or_unknown;
 #[cfg(feature = "receiver")]
 mod receiver;
 mod secret;
@@ -47,11 +48,14 @@ mod secret;
 mod telemetry;
 mod time;
 mod verifier;
+mod webhook_event;
 
 pub use attempt::Attempt;
-pub use delivery::Delivery;
+pub use delivery::{Delivery, FromDelivery};
 pub use error::{BoxError, ConfigError, SecretError, VerifyError};
-pub use event::{FromDelivery, OrUnknown, ParseError, UnknownEvent, WebhookEvent};
+pub use event::ParseError;
+pub use or_unknown::{OrUnknown, UnknownEvent};
+pub use webhook_event::WebhookEvent;
 pub use head::{Head, Headers};
 pub use provider::Provider;
 #[cfg(feature = "receiver")]

@@ -4,22 +4,13 @@
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::{Event, Ping, RenderFailed, RenderSucceeded, Tags, Timestamp, Unknown};
-use crate::{Delivery, FromDelivery, ParseError, event::required_type};
+use crate::{Delivery, FromDelivery, ParseError};
 
 #[derive(Deserialize)]
-struct Envelope<D, T = Option<IgnoredAny>> {
+struct Envelope<D> {
     id: String,
-    #[serde(rename = "type")]
-    _type: T,
     created_at: Timestamp,
     data: D,
-}
-
-#[derive(Deserialize)]
-#[serde(variant_identifier)]
-enum SucceededType {
-    #[serde(rename = "render.succeeded")]
-    Only,
 }
 
 #[derive(Deserialize)]
@@ -51,19 +42,25 @@ impl FromDelivery for Event {
         if !matches!(delivery.provider(), "doquill" | "standard") {
             return Err(not_from_doquill());
         }
-        // Nearly every event is of this type, and looking for the type first is a second pass.
-        if delivery.has_unread_type_at("type")
-            && let Ok(json) = simdutf8::basic::from_utf8(delivery.body())
-            && let Ok(envelope) = serde_json::from_str::<Envelope<_, SucceededType>>(json)
-            && json.trim_start().starts_with('{')
-        {
-            return Ok(succeeded(envelope));
-        }
         let document = delivery.document();
-        Ok(match required_type(delivery)? {
-            "render.succeeded" => succeeded(document.read::<Envelope<_>>()?),
+        Ok(match delivery.required_type()? {
+            "render.succeeded" => {
+                let Envelope::<Succeeded> { id, created_at, data } = document.read()?;
+                Self::RenderSucceeded(RenderSucceeded {
+                    id,
+                    created_at,
+                    job_id: data.job_id,
+                    file_id: data.file_id,
+                    template_id: data.template_id,
+                    template_version: data.template_version,
+                    filename: data.filename,
+                    content_type: data.content_type,
+                    size: data.size,
+                    tags: data.tags,
+                })
+            }
             "render.failed" => {
-                let Envelope::<_> { id, created_at, data, .. } = document.read()?;
+                let Envelope { id, created_at, data } = document.read()?;
                 let Failed { job_id, template_id, template_version, error, tags } = data;
                 Self::RenderFailed(RenderFailed {
                     id,
@@ -76,7 +73,7 @@ impl FromDelivery for Event {
                 })
             }
             "webhook.ping" => {
-                let Envelope::<Option<IgnoredAny>> { id, created_at, data, .. } =
+                let Envelope::<Option<IgnoredAny>> { id, created_at, data } =
                     document.read()?;
                 let data = data.map(|_| document.raw_data("data")).transpose()?;
                 Self::Ping(Ping { id, created_at, data: data.unwrap_or_default() })
@@ -98,20 +95,4 @@ fn not_from_doquill() -> ParseError {
         "it is not known to be Doquill's, so name its type, as in WebhookEvent<YourType>, \
          or use Provider::doquill()",
     )
-}
-
-#[inline]
-fn succeeded<T>(Envelope { id, created_at, data, .. }: Envelope<Succeeded, T>) -> Event {
-    Event::RenderSucceeded(RenderSucceeded {
-        id,
-        created_at,
-        job_id: data.job_id,
-        file_id: data.file_id,
-        template_id: data.template_id,
-        template_version: data.template_version,
-        filename: data.filename,
-        content_type: data.content_type,
-        size: data.size,
-        tags: data.tags,
-    })
 }

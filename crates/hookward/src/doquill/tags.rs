@@ -1,24 +1,15 @@
 use std::fmt;
 
-use serde::{
-    Deserialize, Deserializer,
-    de::{DeserializeSeed, Error, SeqAccess, Visitor},
-};
+use serde::{Deserialize, Deserializer};
 
-/// The tags of a job, in the order sent. They share one buffer, so many cost little to read.
+/// The tags of a job, in the order sent. JSON `null` reads as no tags.
 #[derive(Clone, Default, PartialEq, Eq)]
-pub struct Tags {
-    text: String,
-    ends: Vec<usize>,
-}
+pub struct Tags(Vec<String>);
 
 impl Tags {
     /// Each tag.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &str> {
-        let mut start = 0;
-        self.ends.iter().map(move |&end| {
-            self.text.get(std::mem::replace(&mut start, end)..end).unwrap_or_default()
-        })
+        self.0.iter().map(String::as_str)
     }
 
     /// Whether one of the tags is exactly `tag`.
@@ -28,71 +19,23 @@ impl Tags {
 
     /// How many tags there are.
     pub fn len(&self) -> usize {
-        self.ends.len()
+        self.0.len()
     }
 
     /// Whether there are none.
     pub fn is_empty(&self) -> bool {
-        self.ends.is_empty()
+        self.0.is_empty()
     }
 }
 
 impl fmt::Debug for Tags {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.iter()).finish()
+        self.0.fmt(f)
     }
 }
 
 impl<'de> Deserialize<'de> for Tags {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(List)
-    }
-}
-
-struct List;
-
-impl<'de> Visitor<'de> for List {
-    type Value = Tags;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a list of strings, or null")
-    }
-
-    fn visit_unit<E: Error>(self) -> Result<Tags, E> {
-        Ok(Tags::default())
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Tags, A::Error> {
-        let mut tags = Tags::default();
-        while list.next_element_seed(Append(&mut tags))?.is_some() {}
-        Ok(tags)
-    }
-}
-
-struct Append<'a>(&'a mut Tags);
-
-impl<'de> DeserializeSeed<'de> for Append<'_> {
-    type Value = ();
-
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
-        deserializer.deserialize_str(self)
-    }
-}
-
-impl Visitor<'_> for Append<'_> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a string")
-    }
-
-    fn visit_str<E: Error>(self, tag: &str) -> Result<(), E> {
-        if self.0.is_empty() {
-            // Room for the usual few, which would otherwise grow it several times.
-            self.0.text.reserve(128);
-        }
-        self.0.text.push_str(tag);
-        self.0.ends.push(self.0.text.len());
-        Ok(())
+        Ok(Self(Option::deserialize(deserializer)?.unwrap_or_default()))
     }
 }

@@ -7,6 +7,7 @@ use serde_path_to_error::Track;
 use super::{
     ParseError,
     form::{Form, Values, group_fields},
+    last_member::last_string_member,
     seek::Seek,
     surrogates,
     variant::Variant,
@@ -48,20 +49,28 @@ impl<'a> Document<'a> {
         }
     }
 
-    /// The string or number at a dotted path. It reads no further than it must.
+    /// The string or number at a dotted path. It stops reading as soon as it has the value.
     pub(crate) fn text_at(&self, path: &str) -> Option<String> {
-        self.exact_text_at(path).or_else(|| self.repaired()?.exact_text_at(path))
+        if let Self::Json(json) = self
+            && let Some(text) = last_string_member(json, path)
+        {
+            return Some(text.to_owned());
+        }
+        let find = |document: &Self| document.scalar_at(path, as_text);
+        find(self).or_else(|| find(&self.repaired()?))
     }
 
-    /// Like `text_at`, but never text that was repaired: that could make two ids one.
+    /// The string or number at a dotted path, for use as an id.
     pub(crate) fn id_at(&self, path: &str) -> Option<String> {
-        let is_intact = |id: &String| !id.contains(char::REPLACEMENT_CHARACTER);
-        self.exact_text_at(path).or_else(|| self.repaired()?.exact_text_at(path).filter(is_intact))
+        self.unaltered_at(path, as_text)
     }
 
-    /// Like `id_at`, for a part that only narrows an id, and so may be a boolean.
+    /// Like `id_at`, for a part that only narrows an id, and so may also be a boolean.
     pub(crate) fn id_scope_at(&self, path: &str) -> Option<String> {
-        self.id_at(path).or_else(|| Some(self.field::<bool>(path).ok()??.to_string()))
+        self.unaltered_at(path, |raw| match raw {
+            "true" | "false" => Some(raw.to_owned()),
+            _ => as_text(raw),
+        })
     }
 
     pub(crate) fn read<T: DeserializeOwned>(&self) -> Result<T, ParseError> {
@@ -74,7 +83,7 @@ impl<'a> Document<'a> {
     }
 
     /// Reads the event's data, which is the whole body if there is nothing at `data_path`.
-    pub(super) fn read_variant<E: DeserializeOwned>(
+    pub(crate) fn read_variant<E: DeserializeOwned>(
         &self,
         data_path: &str,
         name: &str,
@@ -111,7 +120,14 @@ impl<'a> Document<'a> {
         }
     }
 
-    fn exact_text_at(&self, path: &str) -> Option<String> {
+    /// Never returns text with a repaired surrogate, because two different ids could become equal.
+    fn unaltered_at(&self, path: &str, decode: Decode) -> Option<String> {
+        let is_unaltered = |id: &String| !id.contains(char::REPLACEMENT_CHARACTER);
+        (self.scalar_at(path, decode))
+            .or_else(|| self.repaired()?.scalar_at(path, decode).filter(is_unaltered))
+    }
+
+    fn scalar_at(&self, path: &str, decode: Decode) -> Option<String> {
         match self {
             Self::Form(form) => form_urlencoded::parse(form)
                 .find(|(name, _)| name == path)
@@ -119,17 +135,9 @@ impl<'a> Document<'a> {
             Self::Json(json) => {
                 let mut found: Option<&RawValue> = None;
                 let seek = Seek { path, seed: PhantomData, found: &mut found, read_on: false };
-                // Stopping early is an error to serde, so only `found` counts.
+                // serde_json reports an early stop as an error, so only `found` counts.
                 let _ = seek.deserialize(&mut serde_json::Deserializer::from_slice(json));
-                let raw = found?.get();
-                match raw.as_bytes() {
-                    // As written, because a float would round two long ids to one.
-                    [b'0'..=b'9' | b'-', ..] => Some(raw.to_owned()),
-                    [b'"', text @ .., _] if !text.contains(&b'\\') => {
-                        raw.get(1..=text.len()).map(str::to_owned)
-                    }
-                    _ => serde_json::from_str(raw).ok(),
-                }
+                decode(found?.get())
             }
         }
     }
@@ -151,7 +159,18 @@ impl<'a> Document<'a> {
     }
 }
 
-/// Makes a `T` that borrows nothing, and can be tried again.
+/// Turns a raw JSON value into text, if it is of an accepted kind.
+type Decode = fn(&str) -> Option<String>;
+
+fn as_text(raw: &str) -> Option<String> {
+    match raw.as_bytes() {
+        // Numbers keep their digits: parsing as a float could round two long ids to the same value.
+        [b'0'..=b'9' | b'-', ..] => Some(raw.to_owned()),
+        _ => serde_json::from_str(raw).ok(),
+    }
+}
+
+/// A reusable `DeserializeSeed` whose output does not borrow from the input.
 trait Seed<T>: for<'de> DeserializeSeed<'de, Value = T> + Copy {}
 
 impl<S: for<'de> DeserializeSeed<'de, Value = T> + Copy, T> Seed<T> for S {}

@@ -17,7 +17,7 @@ use super::ParseError;
 type Names = &'static [&'static str];
 
 /// The names of `E`'s variants, aliases included.
-pub(super) fn names<'de, E: Deserialize<'de>>() -> Result<Names, ParseError> {
+pub(crate) fn variant_names<'de, E: Deserialize<'de>>() -> Result<Names, ParseError> {
     let mut names = None;
     let _ = E::deserialize(Probe(&mut names));
     names

@@ -1,12 +1,15 @@
+mod parse;
+
 use std::{
     fmt,
     sync::{Arc, OnceLock},
 };
 
 use bytes::Bytes;
+pub use parse::FromDelivery;
 use serde::de::DeserializeOwned;
 
-use crate::{Attempt, FromDelivery, ParseError, event::Document, field::Field, time::TimeFormat};
+use crate::{Attempt, ParseError, event::Document, field::Field, time::TimeFormat};
 
 /// One request that passed verification, or one event of such a request's batch. Cloning it is cheap.
 #[derive(Clone)]
@@ -123,14 +126,6 @@ impl Delivery {
         (format.since_1970(&text))
             .or_else(|| fraction().filter(|_| *format == TimeFormat::Seconds))
             .or_else(|| TimeFormat::Rfc3339.since_1970(&text))
-    }
-
-    /// Whether the type is at this path in the body and nowhere else, and was not looked for yet.
-    pub(crate) fn has_unread_type_at(&self, path: &str) -> bool {
-        let origin = &self.0.origin;
-        self.0.event_type.get().is_none()
-            && origin.type_rule.is_none()
-            && origin.type_paths == [path]
     }
 
     pub(crate) fn document(&self) -> Document<'_> {
