@@ -1,14 +1,8 @@
-//! Keeps code that we do not control from hanging or unwinding through ours.
+//! Bounds calls into user code and stores, so that a hang or a panic there becomes an error.
 
-use std::{
-    any::Any,
-    future::poll_fn,
-    panic::{AssertUnwindSafe, catch_unwind},
-    pin::{Pin, pin},
-    task::Poll,
-    time::Duration,
-};
+use std::{any::Any, panic::AssertUnwindSafe, time::Duration};
 
+use futures_util::FutureExt;
 use tokio::time::{Instant, timeout_at};
 
 use crate::BoxError;
@@ -22,21 +16,15 @@ pub(crate) enum Interrupted {
     TimedOut,
 }
 
-/// Runs `future` until the `deadline`, which is asked for only if the future has to wait.
-pub(crate) async fn guarded<F: Future>(
-    mut future: Pin<&mut F>,
-    deadline: impl FnOnce() -> Instant,
-) -> Result<F::Output, Interrupted> {
-    let mut caught =
-        poll_fn(|cx| match catch_unwind(AssertUnwindSafe(|| future.as_mut().poll(cx))) {
-            Ok(poll) => poll.map(Ok),
-            Err(panic) => Poll::Ready(Err(Interrupted::Panicked(message(&*panic).into()))),
-        });
-    if let Poll::Ready(output) = poll_fn(|cx| Poll::Ready(Pin::new(&mut caught).poll(cx))).await {
-        return output;
-    }
-    // Boxed, like all that only a slow request needs: past 1 KiB, a future is much slower to allocate.
-    Box::pin(timeout_at(deadline(), caught)).await.unwrap_or(Err(Interrupted::TimedOut))
+/// Runs `future` until the `deadline`, and catches a panic in it.
+pub(crate) fn guarded<F: Future>(
+    future: F,
+    deadline: Instant,
+) -> impl Future<Output = Result<F::Output, Interrupted>> {
+    timeout_at(deadline, AssertUnwindSafe(future).catch_unwind()).map(|result| match result {
+        Ok(caught) => caught.map_err(|panic| Interrupted::Panicked(message(&*panic).into())),
+        Err(_) => Err(Interrupted::TimedOut),
+    })
 }
 
 /// Calls a store or a secret lookup.
@@ -44,7 +32,7 @@ pub(crate) async fn call_within<T>(
     timeout: Duration,
     call: impl Future<Output = Result<T, BoxError>>,
 ) -> Result<T, BoxError> {
-    guarded(pin!(call), || Instant::now() + timeout).await?
+    guarded(call, Instant::now() + timeout).await?
 }
 
 fn message(panic: &(dyn Any + Send)) -> &str {

@@ -50,7 +50,6 @@ pub struct Head<'a> {
 
 impl<'a> Head<'a> {
     /// Borrows a request's path, query (without the `?`) and headers. The method is `POST`.
-    #[inline]
     pub fn new(
         path: &'a str,
         query: Option<&'a str>,
@@ -83,7 +82,6 @@ impl<'a> Head<'a> {
     }
 
     /// The first header of this name, if it is text.
-    #[inline]
     pub fn header(&self, name: &str) -> Option<&'a str> {
         str::from_utf8(self.values(name).next()?).ok()
     }
@@ -93,15 +91,12 @@ impl<'a> Head<'a> {
         self.lines.iter().copied()
     }
 
-    #[inline]
     pub(crate) fn values(&self, name: &str) -> impl Iterator<Item = &'a [u8]> {
-        let mut lines = self.lines.iter();
-        std::iter::from_fn(move || Some(lines.find(|(line, _)| same_name(line, name))?.1))
+        self.lines().filter(|(line, _)| line.eq_ignore_ascii_case(name)).map(|(_, value)| value)
     }
 }
 
 /// What follows `prefix` in each entry of a list header, however the entries were joined.
-#[inline]
 pub(crate) fn entries<'a>(
     mut lines: impl Iterator<Item = &'a [u8]>,
     prefix: &str,
@@ -127,11 +122,4 @@ impl fmt::Debug for Head<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Head").field("path", &self.path).finish_non_exhaustive()
     }
-}
-
-/// The length and the last letter rule out nearly every other header without a call.
-#[inline]
-fn same_name(left: &str, right: &str) -> bool {
-    let outline = |name: &str| (name.len(), name.bytes().next_back().map(|last| last | 0x20));
-    outline(left) == outline(right) && (left == right || left.eq_ignore_ascii_case(right))
 }

@@ -1,6 +1,5 @@
 use std::{
     future::poll_fn,
-    pin::pin,
     task::{Context, Poll},
     time::Duration,
 };
@@ -69,7 +68,7 @@ impl Bodies {
             charge.park(std::mem::take(&mut buffer.joined));
             Poll::Pending
         });
-        guarded(pin!(filling), || Instant::now() + self.timeout).await.map_err(|_| {
+        guarded(filling, Instant::now() + self.timeout).await.map_err(|_| {
             Outcome::BodyIncomplete.because(
                 "the body did not arrive in time; check the network, or raise body_timeout",
             )

@@ -1,6 +1,6 @@
 //! One event's way through an inline handler: claim its id, run, and record the outcome.
 
-use std::{pin::pin, time::Duration};
+use std::time::Duration;
 
 use tokio::time::Instant;
 use tracing::{Instrument, Span};
@@ -35,11 +35,9 @@ impl Event<'_> {
     ) -> Result<F::Output, Reply> {
         let (shared, start) = (&self.receiver.0, Instant::now());
         let lease = self.claim().await?;
-        // The block drops a cancelled handler before its id is released.
-        let result = {
-            let handling = pin!(handler(self.delivery.clone()).instrument(self.span.clone()));
-            guarded(handling, || start + shared.handler_timeout).await
-        };
+        // A handler that timed out is dropped here, before its id is released.
+        let handling = handler(self.delivery.clone()).instrument(self.span.clone());
+        let result = guarded(handling, start + shared.handler_timeout).await;
         metric!(histogram, "hookward_handler_seconds", "provider" => shared.rules.provider.name(); record(start.elapsed()));
         let succeeded = matches!(result.as_ref().map(Response::status), Ok(Some(200..=299)));
         self.record(lease, succeeded).await;

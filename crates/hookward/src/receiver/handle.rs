@@ -43,8 +43,7 @@ impl Verified<'_> {
             [delivery] => {
                 Event { receiver: self.receiver, delivery, span: &self.span }.handle(handler).await
             }
-            // Boxed, so that the usual request's future does not hold room for it.
-            _ => Box::pin(self.handle_batch(&mut handler)).await,
+            _ => self.handle_batch(&mut handler).await,
         }
     }
 

@@ -61,7 +61,7 @@ pub(super) async fn find_keys(
     span: &Span,
     head: &Head<'_>,
     charge: &mut Charge<'_>,
-) -> Result<Box<TenantKeys>, Failure> {
+) -> Result<TenantKeys, Failure> {
     let unavailable = |cause: BoxError| {
         Outcome::LookupFailed.because(format!("the secret lookup failed: {cause}"))
     };
@@ -88,5 +88,5 @@ pub(super) async fn find_keys(
     if keys.is_empty() {
         return Err(unavailable("it gave no usable secret".into()).for_tenant(tenant));
     }
-    Ok(Box::new(TenantKeys { name, keys, rotating, incomplete }))
+    Ok(TenantKeys { name, keys, rotating, incomplete })
 }

@@ -38,7 +38,7 @@ impl<'a> Verified<'a> {
         let content = match rules.screen(&head) {
             Ok(screened) => shared.verify(&head, screened, &span, &mut tenant, next_chunk).await,
             Err(error) => {
-                let handshake = Box::pin(shared.unsigned_handshake(&head, next_chunk)).await;
+                let handshake = shared.unsigned_handshake(&head, next_chunk).await;
                 handshake.map(Content::Handshake).ok_or_else(|| error.into())
             }
         };
@@ -84,14 +84,14 @@ impl Shared {
         head: &Head<'_>,
         screened: Screened<'_>,
         span: &Span,
-        tenant: &mut Option<Box<TenantKeys>>,
+        tenant: &mut Option<TenantKeys>,
         next_chunk: impl FnMut(&mut Context<'_>) -> Poll<Option<Result<Bytes, BoxError>>>,
     ) -> Result<Content, Failure> {
         let Self { rules, bodies, reporter, .. } = self;
         let declared = bodies.screen(head)?;
         let mut charge = self.budget.charge(head);
         if let Secrets::Lookup(lookup) = &self.secrets {
-            *tenant = Some(Box::pin(find_keys(lookup, self, span, head, &mut charge)).await?);
+            *tenant = Some(find_keys(lookup, self, span, head, &mut charge).await?);
         }
         let body = bodies.read(declared, &mut charge, next_chunk).await?;
         #[cfg(feature = "fetched-keys")]
@@ -103,7 +103,7 @@ impl Shared {
                 let finding = async {
                     Ok(cache.keys_for(rules, head, &screened, &body, self.store_timeout).await?)
                 };
-                fetched = Box::pin(charge.during(body.len(), finding)).await?;
+                fetched = charge.during(body.len(), finding).await?;
                 &*fetched
             }
             (Secrets::Lookup(_), tenant) => &tenant.as_ref().ok_or(VerifyError::Mismatch)?.keys,
@@ -116,7 +116,7 @@ impl Shared {
             Ok(verified) => verified,
             Err(error) => {
                 let handshake = unverified.and_then(|body| handshakes.answer_unsigned(head, &body));
-                let refusal = || refusal(error, self, tenant.as_deref());
+                let refusal = || refusal(error, self, tenant.as_ref());
                 return handshake.map(Content::Handshake).ok_or_else(refusal);
             }
         };
@@ -128,7 +128,7 @@ impl Shared {
         }
         #[cfg(feature = "fetched-keys")]
         if let Secrets::Fetched(cache) = &self.secrets
-            && Box::pin(cache.confirm_subscription(&request, self.store_timeout)).await?
+            && cache.confirm_subscription(&request, self.store_timeout).await?
         {
             return Ok(Content::Handshake(Handshake::text("")));
         }

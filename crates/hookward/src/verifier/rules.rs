@@ -45,7 +45,6 @@ impl Rules {
     }
 
     /// Refuses an unsigned or stale request before its body is read.
-    #[inline]
     pub(crate) fn screen<'a>(&'a self, head: &Head<'a>) -> Result<Screened<'a>, VerifyError> {
         let mut refusal = None;
         for names in &self.families {
@@ -84,7 +83,6 @@ impl Rules {
 
     /// Gives `check` the request as a message, or each event if each has its own signature. All
     /// must pass, and the last result is returned.
-    #[inline]
     pub(crate) fn each_message<T>(
         &self,
         head: &Head<'_>,
@@ -201,7 +199,6 @@ impl Rules {
         Ok(bodies.into_iter().map(event).collect())
     }
 
-    #[inline]
     fn check_time(&self, text: &str, max_age: Duration) -> Result<(), VerifyError> {
         self.provider.time_format.check(text, (self.clock)(), max_age, self.provider.allowed_skew())
     }

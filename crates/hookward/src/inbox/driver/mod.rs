@@ -179,7 +179,7 @@ pub enum StoreError {
 pub(super) async fn step<T>(
     call: impl Future<Output = Result<T, StoreError>>,
 ) -> Result<T, StoreError> {
-    let deadline = || tokio::time::Instant::now() + std::time::Duration::from_secs(30);
-    let result = crate::guard::guarded(std::pin::pin!(call), deadline).await;
+    let deadline = tokio::time::Instant::now() + std::time::Duration::from_secs(30);
+    let result = crate::guard::guarded(call, deadline).await;
     result.map_err(|why| StoreError::Unavailable(format!("the store {why}").into()))?
 }

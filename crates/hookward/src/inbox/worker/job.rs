@@ -120,7 +120,7 @@ impl Job {
         tokio::select! {
             biased;
             () = self.lease.lost() => (JobResult::Stopped, None),
-            result = guarded(handling, || deadline) => match result {
+            result = guarded(handling, deadline) => match result {
                 Ok(Ok(open)) => (JobResult::Succeeded, open),
                 Ok(Err(error)) => (JobResult::Failed(error), None),
                 Err(why) => (JobResult::Failed(format!("the handler {why}").into()), None),

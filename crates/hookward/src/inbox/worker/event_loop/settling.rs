@@ -64,7 +64,7 @@ impl<S: InboxStore> EventLoop<S> {
         let Some(callback) = self.source.on_dead_letter.clone() else { return };
         let (number, deadline) = (letter.number, Instant::now() + self.source.timeout);
         let calling = async move {
-            if let Err(why) = guarded(pin!(async { callback(letter).await }), || deadline).await {
+            if let Err(why) = guarded(async { callback(letter).await }, deadline).await {
                 tracing::error!(
                     number,
                     error = why.to_string(),
