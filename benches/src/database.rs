@@ -8,7 +8,7 @@ use hookward::{
     inbox::{Inbox, InboxStore},
 };
 use hookward_bench::{
-    inputs::{SECRET, signed, render_succeeded},
+    inputs::{SECRET, render_succeeded, signed},
     servers::Postgres,
 };
 use sqlx::{

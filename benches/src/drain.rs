@@ -14,11 +14,7 @@ use hookward::{
     WebhookEvent,
     inbox::{Inbox, InboxStore, State},
 };
-use hookward_bench::{
-    inputs::{render_succeeded},
-    events::Render,
-    resident_megabytes, table,
-};
+use hookward_bench::{events::Render, inputs::render_succeeded, resident_megabytes, table};
 use hookward_sqlx::{PgStore, SqliteStore};
 use serde::{Deserialize, Serialize};
 

@@ -9,7 +9,7 @@ use std::{
 
 use hookward::testing::SignedRequest;
 use hookward_bench::{
-    inputs::{signed, render_of_size},
+    inputs::{render_of_size, signed},
     load::send_good,
     percentile, release_binaries,
     servers::Postgres,
@@ -19,8 +19,8 @@ use hookward_bench::{
 
 use crate::{
     database::{Database, postgres_in_service},
-    server::Server,
     receivers::create_events,
+    server::Server,
     with_store,
 };
 
@@ -95,8 +95,7 @@ async fn compare(databases: &Databases<'_>, template: &Path, size: usize, rounds
                 }
             };
             // The peers' rate is steady, so they get fewer events.
-            let requests =
-                signed(&render_of_size(size), if is_ours { EVENTS } else { EVENTS / 2 });
+            let requests = signed(&render_of_size(size), if is_ours { EVENTS } else { EVENTS / 2 });
             all[index].push(time(program, database, &requests, index > 0).await);
         }
     }

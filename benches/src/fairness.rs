@@ -15,7 +15,7 @@ use hookward::{
     inbox::{Inbox, InboxStore, State, Worker},
 };
 use hookward_bench::{
-    inputs::{sender, render_succeeded},
+    inputs::{render_succeeded, sender},
     percentile, resident_megabytes, table,
 };
 use tokio::{task::JoinHandle, time::sleep};

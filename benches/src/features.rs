@@ -9,8 +9,9 @@ use hookward::{
     testing::{Sender, SignedRequest, generate_secret},
 };
 use hookward_bench::{
-    best_of, events::Doquill,
-    inputs::{SECRET, sender, signed, render_of_size},
+    best_of,
+    events::Doquill,
+    inputs::{SECRET, render_of_size, sender, signed},
     per_call, percentile, release_binaries,
     servers::{Postgres, Redis},
     stacks::{Stack, block_on},

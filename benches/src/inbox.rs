@@ -12,9 +12,11 @@ use hookward::{
 };
 use hookward_axum::store_in;
 use hookward_bench::{
-    inputs::{sender, signed, render_succeeded, render_with}, payloads::Source,
+    inputs::{render_succeeded, render_with, sender, signed},
     load::send_good,
-    micros, peak_megabytes, percentile, release_binaries,
+    micros,
+    payloads::Source,
+    peak_megabytes, percentile, release_binaries,
     servers::run as run_command,
     table,
 };
@@ -48,8 +50,10 @@ pub async fn run() {
     for (server, template) in servers.into_iter().zip(templates) {
         let database = Database::new(server).await;
         let peak = with_store!(database, |store| {
-            let (inbox, body) =
-                (Inbox::new(store.clone(), "doquill"), render_with(&format!(r#","extra":"{}""#, "a".repeat(25_000_000))));
+            let (inbox, body) = (
+                Inbox::new(store.clone(), "doquill"),
+                render_with(&format!(r#","extra":"{}""#, "a".repeat(25_000_000))),
+            );
             for _ in 0..24 {
                 sender()
                     .request(body.clone())
@@ -76,8 +80,8 @@ async fn pick_up(store: impl InboxStore) -> String {
     let worker = tokio::spawn(worker.run_until(std::future::pending()));
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap();
-    let app =
-        Router::new().route("/", post_service(store_in(Source::Doquill.receiver(), Inbox::new(store, "idle"))));
+    let app = Router::new()
+        .route("/", post_service(store_in(Source::Doquill.receiver(), Inbox::new(store, "idle"))));
     tokio::spawn(hookward_axum::serve(listener, app, std::future::pending()));
     let mut waits = Vec::new();
     for request in signed(&render_succeeded(), 100) {

@@ -79,7 +79,8 @@ pub fn over_http(only: &[&str]) {
 
 /// `only` may name a framework or a sender, or both.
 fn cases(only: &[&str]) -> impl Iterator<Item = (&'static str, Source)> {
-    let all = ["axum", "actix-web"].into_iter().flat_map(|name| Source::ALL.map(|from| (name, from)));
+    let all =
+        ["axum", "actix-web"].into_iter().flat_map(|name| Source::ALL.map(|from| (name, from)));
     all.filter(|(framework, source)| {
         only.iter().all(|word| word == framework || *word == format!("{source:?}"))
     })
@@ -98,7 +99,8 @@ fn tell(child: &mut Child, command: &str) {
 
 /// Ratios are taken within each round, so that the machine's drift cancels out.
 fn print_row(framework: &str, source: Source, logging: &str, rounds: &[Round]) {
-    let median = |of: &dyn Fn(&Round) -> f64| percentile(&mut Vec::from_iter(rounds.iter().map(of)), 0.5);
+    let median =
+        |of: &dyn Fn(&Round) -> f64| percentile(&mut Vec::from_iter(rounds.iter().map(of)), 0.5);
     let is_sonic_faster = median(&|round| round["sonic-rs"] / round["serde_json"]) < 1.0;
     let peer = if is_sonic_faster { "sonic-rs" } else { "serde_json" };
     let ratios = ["OrUnknown", "struct", "doquill::Event", "official"].map(|name| {

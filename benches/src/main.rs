@@ -1,6 +1,7 @@
 //! Runs one section of the benchmarks. `benches/run` runs them all.
 
 mod admin;
+mod contender;
 mod database;
 mod dedupe;
 mod drain;
@@ -8,12 +9,11 @@ mod end_to_end;
 mod fairness;
 mod features;
 mod inbox;
-mod receivers;
-mod steady;
-mod contender;
 mod inline;
+mod receivers;
 mod server;
 mod soak;
+mod steady;
 
 fn main() {
     let runtime = || tokio::runtime::Runtime::new().unwrap();

@@ -85,7 +85,9 @@ impl Peer {
         }
         let Some(event) = self.parse::<W>(body) else { return 500 };
         let body_id = black_box(event).into_id().map(Box::from);
-        let Some(id) = body_id.or_else(|| Some(headers.get(id_header?)?.into())) else { return 400 };
+        let Some(id) = body_id.or_else(|| Some(headers.get(id_header?)?.into())) else {
+            return 400;
+        };
         if !self.seen.contains_key(&id) {
             self.seen.insert(id, ());
         }

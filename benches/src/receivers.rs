@@ -15,10 +15,7 @@ use hookward::{
     inbox::{HandlerError, Inbox, InboxStore, Transaction, Worker},
 };
 use hookward_axum::store_in;
-use hookward_bench::{
-    inputs::{SECRET}, payloads::Source,
-    stacks::PATH,
-};
+use hookward_bench::{inputs::SECRET, payloads::Source, stacks::PATH};
 use hookward_sqlx::{PgStore, SqliteStore};
 use sqlx::{postgres::PgPoolOptions, query, sqlite::SqlitePoolOptions};
 

@@ -33,4 +33,3 @@ impl Server {
         stats.map(|stat| stat.split(' ').next().unwrap().parse::<f64>().unwrap() / 1e3).sum()
     }
 }
-

@@ -107,7 +107,8 @@ impl Stack {
                 }))
             });
         }
-        let app = Rc::new(test::init_service(App::new().configure(|app| self.actix::<W>(app))).await);
+        let app =
+            Rc::new(test::init_service(App::new().configure(|app| self.actix::<W>(app))).await);
         Box::new(move |requests| {
             let build = |signed: &SignedRequest| {
                 let request = test::TestRequest::post().uri(PATH).set_payload(signed.body.clone());

@@ -10,8 +10,9 @@ use hookward::{
 };
 use hookward_axum::store_in;
 use hookward_bench::{
-    inputs::{signed, render_succeeded}, payloads::Source,
+    inputs::{render_succeeded, signed},
     load::send_good,
+    payloads::Source,
     servers::Postgres,
     table,
 };
@@ -57,8 +58,7 @@ async fn minutes(keeps_a_transaction_open: bool) -> Vec<String> {
     if keeps_a_transaction_open {
         sqlx::query("SELECT txid_current()").execute(&mut *other_session).await.unwrap();
     }
-    let (body, mut ticks) =
-        (render_succeeded(), tokio::time::interval(Duration::from_millis(200)));
+    let (body, mut ticks) = (render_succeeded(), tokio::time::interval(Duration::from_millis(200)));
     let (mut rows, mut committed) = (Vec::new(), 0);
     for _ in 0..10 {
         let start = Instant::now();

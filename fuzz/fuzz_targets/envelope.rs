@@ -35,6 +35,14 @@ libfuzzer_sys::fuzz_target!(|body: &[u8]| {
         let count = |word: &[u8]| body.windows(word.len()).filter(|window| *window == word).count();
         let is_plain = count(b"\"type\"") <= 1 && count(b"\"data\"") <= 1 && count(b"\\u") == 0;
         let Ok(json) = serde_json::from_slice::<Value>(body) else { continue };
+        if delivery.provider() == "doquill" {
+            // Written again, it has no duplicate keys, and sorting often puts `type` last.
+            let sorted = sender.request(format!("{json:#}")).header("webhook-id", "1").sign();
+            let sorted = verifier.verify(&sorted.headers, sorted.body).unwrap();
+            if !json["type"].is_number() {
+                assert_eq!(sorted.event_type(), json["type"].as_str());
+            }
+        }
         if let (true, "doquill", Some(event_type)) =
             (is_plain, delivery.provider(), json["type"].as_str())
         {

@@ -92,26 +92,36 @@ fn the_layout_of_the_json_does_not_matter() {
 }
 
 #[test]
-fn reading_the_type_first_changes_nothing() {
-    let event = succeeded(|_| {});
-    let (created_at, data) = (&event["created_at"], &event["data"]);
-    let bodies = [
-        event.to_string(),
-        format!("{event} 1"),
-        succeeded(|event| event["type"] = "render.started".into()).to_string(),
-        succeeded(|event| event["type"] = "webhook.ping".into()).to_string(),
-        succeeded(|event| event["type"] = json!({ "render.succeeded": null })).to_string(),
-        succeeded(|event| event["type"] = 0.into()).to_string(),
-        succeeded(|event| event["kind"] = "webhook.ping".into()).to_string(),
-        json!(["evt 1", "render.succeeded", created_at, data]).to_string(),
-    ];
-    let places = [Field::body("type"), Field::body("kind"), Field::header("x-type")];
-    for (body, place) in bodies.iter().flat_map(|body| places.clone().map(|place| (body, place))) {
+fn only_the_top_level_type_counts_wherever_it_is() {
+    for (body, expected) in [
+        (r#"{"data":{"type":"inner"},"type":"a"}"#, Some("a")),
+        ("{\"data\": 1 ,\r\n \"type\" : \"é\"\r\n}\r\n", Some("é")),
+        (r#"{"data":1,"type":""}"#, Some("")),
+        (r#"{"data":1,"type":"\u0061\""}"#, Some("a\"")),
+        (r#"{"data":1,"type":"a\\"}"#, Some("a\\")),
+        (r#"{"type":"a","data":{"n":1,"type":"inner"}}"#, Some("a")),
+        (r#"{"type":"a","data":[{"n":1,"type":"inner"}]}"#, Some("a")),
+        (r#"{"type":"a","subtype":"b"}"#, Some("a")),
+        (r#"{"type":"a","x,\"type":"b"}"#, Some("a")),
+        (r#"{"type":"a","note":",\"type\":\"b"}"#, Some("a")),
+        (r#"{"type":"a","x,":":"}"#, Some("a")),
+        (r#"{"n":1,"kind":"type"}"#, None),
+        (r#"[{"n":1,"type":"inner"}]"#, None),
+    ] {
+        assert_eq!(delivery(body).event_type(), expected, "{body}");
+    }
+    let nested = Provider::doquill().event_type([Field::body("event.type")]);
+    let body = r#"{"event":{"type":"a"},"event.type":"b"}"#;
+    assert_eq!(delivery_as(nested, body, &[]).event_type(), Some("a"));
+}
+
+#[test]
+fn the_providers_field_decides_a_doquill_events_type() {
+    let body = succeeded(|event| event["kind"] = "webhook.ping".into()).to_string();
+    for place in [Field::body("kind"), Field::header("x-type")] {
         let provider = Provider::doquill().event_type([place]);
-        let delivery = delivery_as(provider, body, &[("x-type", "webhook.ping")]);
-        let before = format!("{:?}", delivery.parse::<Event>());
-        let _ = delivery.event_type();
-        assert_eq!(before, format!("{:?}", delivery.parse::<Event>()), "{body}");
+        let delivery = delivery_as(provider, &body, &[("x-type", "webhook.ping")]);
+        assert!(matches!(delivery.parse(), Ok(Event::Ping(_))));
     }
 }
 

@@ -8,7 +8,7 @@ use crate::translate::as_error;
 /// Extracts the typed event. `E` is any [`FromDelivery`] type, by default Doquill's enum.
 ///
 /// It answers 500 if the event does not parse, or if the route has no [`Webhook`](crate::Webhook)
-/// middleware. An inbox worker takes the same type.
+/// middleware. An inbox worker takes the same type. The [crate's example](crate) shows it in use.
 #[derive(Debug, Clone)]
 pub struct WebhookEvent<E = doquill::Event> {
     /// The event.

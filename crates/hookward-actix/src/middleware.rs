@@ -8,13 +8,13 @@ use actix_web::{
     Error, HttpMessage, HttpResponse,
     body::EitherBody,
     dev::{Extensions, Service, ServiceRequest, ServiceResponse, Transform, forward_ready},
-    error::{ErrorInternalServerError, InternalError},
+    error::InternalError,
     http::header::CONTENT_LENGTH,
     web::{FormConfig, JsonConfig, PayloadConfig},
 };
 use hookward::{
-    Delivery, Receiver,
-    adapter::{Detach, Response},
+    Delivery, Outcome, Receiver,
+    adapter::{Detach, Reply, Response},
 };
 
 use crate::translate::{as_error, respond, verify};
@@ -24,8 +24,24 @@ const SMALLEST_DEFAULT_LIMIT: usize = 16 << 10;
 
 /// Guards an app, scope, resource or route with a [`Receiver`]. Pass it to `.wrap()`.
 ///
-/// What it refuses has the [`Outcome`](hookward::Outcome) in the response's extensions. The inner
+/// What it refuses has the [`Outcome`] in the response's extensions. The inner
 /// service is called once for each event of a batch.
+///
+/// ```
+/// # use actix_web::{App, HttpResponse, test, web};
+/// # use hookward_actix::{Outcome, Provider, Receiver, Webhook, testing::{Sender, test_request}};
+/// # actix_web::rt::System::new().block_on(async {
+/// let sender = Sender::random(Provider::github());
+/// let receiver = Receiver::builder(Provider::github()).secret(sender.secret()).build()?;
+/// let route = web::post().to(HttpResponse::Ok).wrap(Webhook::new(receiver));
+/// let app = test::init_service(App::new().route("/", route)).await;
+///
+/// let signed = sender.request("{}").sign();
+/// test_request(&signed, "/").send_request(&app).await;
+/// let repeat = test_request(&signed, "/").send_request(&app).await;
+/// assert_eq!(repeat.response().extensions().get(), Some(&Outcome::Duplicate));
+/// # Ok::<(), hookward::BoxError>(()) }).unwrap();
+/// ```
 #[derive(Debug, Clone)]
 pub struct Webhook(Receiver);
 
@@ -54,7 +70,7 @@ where
 /// A service behind [`Webhook`].
 #[derive(Debug)]
 pub struct WebhookService<S> {
-    // An `Rc` keeps workers from contending for the receiver's own count.
+    // An `Rc`, so that workers do not contend on the receiver's atomic reference count.
     receiver: Rc<Receiver>,
     inner: Rc<S>,
 }
@@ -80,15 +96,15 @@ where
                 }
             };
             let deliveries = verified.deliveries();
-            lift_limits(&mut request, deliveries.iter().map(|event| event.body().len()).max());
-            // Routing consumes the path, so each event of a batch starts again from here.
+            raise_limits(&mut request, deliveries.iter().map(|event| event.body().len()).max());
+            // Routing consumes the path, so it is restored for each event of a batch.
             let path = &(deliveries.len() > 1).then(|| request.match_info().clone());
-            // The router panics if a clone of the request is held here. So each event borrows the
-            // only one, and a handler that is lost with it has to be answered for through an error.
+            // actix-web's router panics if the request has been cloned. So each event takes the
+            // only copy from `slot`, and puts it back when its handler responds.
             let (slot, inner) = (&Cell::new(Some(request.into_parts().0)), &inner);
             let handled = verified.handle(|delivery| async move {
                 let Some(request) = slot.take() else {
-                    return Answer::from(ErrorInternalServerError("webhook not handled"));
+                    return Answer::from(request_lost());
                 };
                 let mut request = with_delivery(ServiceRequest::from_request(request), delivery);
                 if let Some(path) = path {
@@ -106,7 +122,7 @@ where
                 (Ok(Answer(Ok(response))), Some(request)) => {
                     Ok(ServiceResponse::new(request, response).map_into_left_body())
                 }
-                (Ok(Answer(Ok(_))), None) => Err(ErrorInternalServerError("webhook not handled")),
+                (Ok(Answer(Ok(_))), None) => Err(request_lost()),
                 (Ok(Answer(Err((error, response)))), _) => {
                     Err(InternalError::from_response(error, response).into())
                 }
@@ -120,18 +136,24 @@ where
     }
 }
 
-fn lift_limits(request: &mut ServiceRequest, longest: Option<usize>) {
+/// A handler that panicked, timed out or returned a service error has dropped the only copy of the
+/// request. The batch's later events then fail too, and run on the sender's retry.
+fn request_lost() -> Error {
+    as_error(Reply::new(Outcome::HandlerFailed))
+}
+
+fn raise_limits(request: &mut ServiceRequest, longest: Option<usize>) {
     if let Some(length) = longest.filter(|length| *length > SMALLEST_DEFAULT_LIMIT) {
         let mut limits = Extensions::new();
-        lift(request, &mut limits, PayloadConfig::new(length));
-        lift(request, &mut limits, JsonConfig::default().limit(length));
-        lift(request, &mut limits, FormConfig::default().limit(length));
+        raise_limit(request, &mut limits, PayloadConfig::new(length));
+        raise_limit(request, &mut limits, JsonConfig::default().limit(length));
+        raise_limit(request, &mut limits, FormConfig::default().limit(length));
         request.add_data_container(Rc::new(limits));
     }
 }
 
 fn with_delivery(mut request: ServiceRequest, delivery: Delivery) -> ServiceRequest {
-    // An event of a batch is shorter than its request.
+    // For an event of a batch, the request's Content-Length no longer matches the body.
     if let Some(length) = request.headers().get(CONTENT_LENGTH)
         && length.to_str().ok().and_then(|text| text.parse().ok()) != Some(delivery.body().len())
     {
@@ -142,15 +164,16 @@ fn with_delivery(mut request: ServiceRequest, delivery: Delivery) -> ServiceRequ
     request
 }
 
-/// Lets a stock extractor take a body that was already accepted, unless the app set its own limit.
-fn lift<C: 'static>(request: &ServiceRequest, limits: &mut Extensions, config: C) {
+/// Raises a built-in extractor's limit to fit the verified body, unless the app set its own limit.
+fn raise_limit<C: 'static>(request: &ServiceRequest, limits: &mut Extensions, config: C) {
     if request.app_data::<C>().is_none() && request.app_data::<actix_web::web::Data<C>>().is_none()
     {
         limits.insert(config);
     }
 }
 
-/// An error is rendered at once, because its `status_code` need not be the status that it sends.
+/// A handler's result. An error is rendered immediately, because the status of its response can
+/// differ from its `status_code`.
 struct Answer<B>(Result<HttpResponse<B>, (Error, HttpResponse)>);
 
 impl<B> From<Error> for Answer<B> {

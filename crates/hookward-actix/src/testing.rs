@@ -1,4 +1,5 @@
-//! Signed requests for your tests: all of [`hookward::testing`], and its link to `actix_web::test`.
+//! Signed requests for your tests: all of [`hookward::testing`], and a conversion to
+//! `actix_web::test`'s requests. The [crate's example](crate) uses both.
 
 use actix_web::test::TestRequest;
 pub use hookward::testing::*;

@@ -10,8 +10,11 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use bytes::Bytes;
-use hookward::{BoxError, Delivery, Receiver, adapter::Detach};
-use http::{StatusCode, header::CONTENT_LENGTH, request::Parts};
+use hookward::{
+    BoxError, Delivery, Outcome, Receiver,
+    adapter::{Detach, Reply},
+};
+use http::{header::CONTENT_LENGTH, request::Parts};
 use tower_layer::Layer;
 use tower_service::Service;
 
@@ -23,8 +26,24 @@ const AXUM_BODY_LIMIT: usize = 2 << 20;
 /// Guards a route, a router or any tower service with a [`Receiver`].
 ///
 /// It adds no error type: whatever it refuses becomes a response, with the
-/// [`Outcome`](hookward::Outcome) in its extensions. The inner service is called once for each
-/// event of a batch. Where the provider's handshake is a `GET`, route with `any` in place of `post`.
+/// [`Outcome`] in its extensions. The inner service is called once for each
+/// event of a batch. Where the provider's handshake is a `GET`, route with `any` instead of `post`.
+///
+/// ```
+/// # use axum::{Router, body::Body, routing::post};
+/// # use hookward_axum::{Outcome, Provider, Receiver, WebhookLayer, testing::Sender};
+/// # use tower_service::Service;
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), hookward::BoxError> {
+/// let sender = Sender::random(Provider::github());
+/// let receiver = Receiver::builder(Provider::github()).secret(sender.secret()).build()?;
+/// let mut app: Router = Router::new().route("/", post(async || "handled")).route_layer(WebhookLayer::new(receiver));
+///
+/// let signed = sender.request("{}").sign();
+/// app.call(signed.to_http::<Body>("/")).await?;
+/// let repeat = app.call(signed.to_http::<Body>("/")).await?;
+/// assert_eq!(repeat.extensions().get(), Some(&Outcome::Duplicate));
+/// # Ok(()) }
+/// ```
 #[derive(Debug, Clone)]
 pub struct WebhookLayer(Receiver);
 
@@ -59,8 +78,8 @@ where
     type Error = S::Error;
     type Future = Detach<dyn Future<Output = Result<Response, S::Error>> + Send>;
 
-    /// Always ready: the inner service is asked only for a delivery, so that a stalled or forged
-    /// request holds none of its capacity.
+    /// Always ready. The inner service's readiness is awaited only after verification, so that a
+    /// stalled or forged request reserves none of its capacity.
     fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
         Poll::Ready(Ok(()))
     }
@@ -73,14 +92,14 @@ where
                 Ok(verified) => verified,
                 Err(reply) => return Ok(respond(reply)),
             };
-            // It clones for all but the last event, so a single event costs no clone.
+            // `repeat_n` moves its last item, so the usual single event clones nothing.
             let mut calls = iter::repeat_n((inner, parts), verified.deliveries().len());
             let handled = verified.handle(move |delivery| {
                 let call =
                     calls.next().map(|(inner, parts)| (inner, with_delivery(parts, delivery)));
                 async move {
                     let Some((mut inner, request)) = call else {
-                        return Ok(StatusCode::INTERNAL_SERVER_ERROR.into_response());
+                        return Ok(respond(Reply::new(Outcome::HandlerFailed)));
                     };
                     poll_fn(|cx| inner.poll_ready(cx)).await?;
                     inner.call(request).await.map(IntoResponse::into_response)
@@ -93,7 +112,7 @@ where
 }
 
 fn with_delivery(mut parts: Parts, delivery: Delivery) -> Request {
-    // An event of a batch is shorter than its request.
+    // For an event of a batch, the request's Content-Length no longer matches the body.
     if let Some(length) = parts.headers.get_mut(CONTENT_LENGTH)
         && length.to_str().ok().and_then(|text| text.parse().ok()) != Some(delivery.body().len())
     {

@@ -4,9 +4,11 @@
 //! [`WebhookEvent`] hands each to the handler as a typed event. Answer 2xx once the work is done;
 //! any other answer makes the sender retry. All of [`hookward`] is re-exported.
 //!
-//! ```no_run
-//! use axum::{Router, routing::post};
+//! ```
+//! use axum::{Router, body::Body, routing::post};
+//! use hookward_axum::testing::{Sender, doquill};
 //! use hookward_axum::{Provider, Receiver, WebhookEvent, WebhookLayer, doquill::Event};
+//! use tower_service::Service;
 //!
 //! async fn on_event(webhook: WebhookEvent) {
 //!     if let Event::RenderSucceeded(render) = webhook.event {
@@ -14,9 +16,16 @@
 //!     }
 //! }
 //!
-//! let doquill = Receiver::builder(Provider::doquill()).secret_from_env("DOQUILL_WEBHOOK_SECRET").build()?;
-//! let app: Router = Router::new().route("/webhooks/doquill", post(on_event).route_layer(WebhookLayer::new(doquill)));
-//! # Ok::<(), hookward_axum::ConfigError>(())
+//! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), hookward::BoxError> {
+//! // A test sender stands in for Doquill. In production, use `secret_from_env`.
+//! let sender = Sender::random(Provider::doquill());
+//! let receiver = Receiver::builder(Provider::doquill()).secret(sender.secret()).build()?;
+//! let mut app: Router = Router::new().route("/hook", post(on_event).route_layer(WebhookLayer::new(receiver)));
+//!
+//! let signed = sender.request(doquill::render_succeeded()).sign();
+//! assert_eq!(app.call(signed.to_http::<Body>("/hook")).await?.status(), 200);
+//! assert_eq!(app.call(signed.tampered().to_http::<Body>("/hook")).await?.status(), 401);
+//! # Ok(()) }
 //! ```
 #![cfg_attr(docsrs, feature(doc_cfg))]
 

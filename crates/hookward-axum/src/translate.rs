@@ -16,7 +16,7 @@ pub(crate) async fn verify<'a, B>(
 where
     B: http_body::Body<Data = Bytes, Error: Into<BoxError>>,
 {
-    // `Router::nest` takes its prefix off the URI.
+    // `Router::nest` strips its prefix from the URI, but the sender signed the whole URL.
     let uri = parts.extensions.get().map_or(&parts.uri, |OriginalUri(uri)| uri);
     let head =
         Head::new(uri.path(), uri.query(), &parts.headers).with_method(parts.method.as_str());
@@ -25,7 +25,7 @@ where
         if body.is_end_stream() {
             return Poll::Ready(None);
         }
-        // Trailers are unsigned, and count as no data.
+        // Trailers are not signed, so they are ignored.
         body.as_mut()
             .poll_frame(cx)
             .map_ok(|frame| frame.into_data().unwrap_or_default())

@@ -41,6 +41,12 @@ fn as_line<'a>((name, value): (&'a impl AsRef<str>, &'a impl AsRef<[u8]>)) -> (&
 }
 
 /// The method, path, query and headers of a request that is not verified yet.
+///
+/// ```
+/// let headers = [("X-Tenant", "north")];
+/// let head = hookward::Head::new("/hooks", Some("v=2"), &headers);
+/// assert_eq!((head.method(), head.header("x-tenant")), ("POST", Some("north")));
+/// ```
 pub struct Head<'a> {
     method: &'a str,
     path: &'a str,
@@ -55,12 +61,10 @@ impl<'a> Head<'a> {
         query: Option<&'a str>,
         headers: &'a (impl Headers + ?Sized),
     ) -> Self {
-        let mut lines = Vec::with_capacity(16);
-        headers.lines().for_each(|line| lines.push(line));
-        Self { method: "POST", path, query, lines }
+        Self { method: "POST", path, query, lines: headers.lines().collect() }
     }
 
-    /// Gives it another method, in upper case.
+    /// Sets the method, which must be in upper case.
     #[must_use]
     pub fn with_method(self, method: &'a str) -> Self {
         Self { method, ..self }
@@ -96,13 +100,14 @@ impl<'a> Head<'a> {
     }
 }
 
-/// What follows `prefix` in each entry of a list header, however the entries were joined.
+/// The text after `prefix` in each entry of a list header. Entries may be separated by spaces,
+/// commas or semicolons, or be on separate lines.
 pub(crate) fn entries<'a>(
     mut lines: impl Iterator<Item = &'a [u8]>,
     prefix: &str,
 ) -> impl Iterator<Item = &'a [u8]> {
     let mut rest = &[][..];
-    // A plain split will not do: the prefix `v1,` holds one of the separators.
+    // `split` would not work: the prefix `v1,` itself contains a separator.
     std::iter::from_fn(move || {
         loop {
             rest = if rest.is_empty() { lines.next()? } else { rest }.trim_ascii_start();

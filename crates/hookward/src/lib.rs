@@ -5,17 +5,22 @@
 //! With default features off it is a synchronous verifier that needs no runtime:
 //!
 //! ```
-//! use hookward::{Provider, Secret, Verifier};
+//! use hookward::{Provider, Secret, Verifier, VerifyError};
 //!
 //! let verifier = Verifier::new(Provider::davi(), [Secret::new("q8Vn2xLr5TzKd0Wc7HbYs3Jm")])?;
-//! let headers = [("x-webhook-signature", format!("sha256={}", "0".repeat(64)))];
-//! assert!(verifier.verify(&headers, "{}").is_err());
+//! let forged = [("x-webhook-signature", format!("sha256={}", "0".repeat(64)))];
+//! assert!(matches!(verifier.verify(&forged, "{}"), Err(VerifyError::Mismatch)));
 //! # Ok::<(), hookward::ConfigError>(())
 //! ```
 //!
-//! A **provider** is a sender's rules. A **delivery** is one request that passed verification, or
-//! one item of a batch, and an **event** is its typed content. A **receiver** guards one endpoint, a **dedupe store**
-//! remembers ids, and an **inbox** stores deliveries for **workers**.
+//! | Term | Meaning |
+//! |---|---|
+//! | [`Provider`] | One sender's rules: how it signs, and where its ids and event types are |
+//! | [`Delivery`] | A request that passed verification, or one item of such a request's batch |
+//! | Event | A delivery's typed content. See [`FromDelivery`] |
+//! | `Receiver` | Guards one endpoint: it limits, verifies and deduplicates requests |
+//! | Dedupe store | Remembers the ids that inline handlers have completed |
+//! | Inbox | Stores deliveries durably, for workers to handle later |
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
 #[cfg(feature = "receiver")]
@@ -34,8 +39,8 @@ pub mod testing;
 
 mod attempt;
 mod delivery;
+mod document;
 mod error;
-mod event;
 mod field;
 #[cfg(feature = "receiver")]
 mod guard;
@@ -52,13 +57,13 @@ mod webhook_event;
 
 pub use attempt::Attempt;
 pub use delivery::{Delivery, FromDelivery};
+pub use document::ParseError;
 pub use error::{BoxError, ConfigError, SecretError, VerifyError};
-pub use event::ParseError;
-pub use or_unknown::{OrUnknown, UnknownEvent};
-pub use webhook_event::WebhookEvent;
 pub use head::{Head, Headers};
+pub use or_unknown::{OrUnknown, UnknownEvent};
 pub use provider::Provider;
 #[cfg(feature = "receiver")]
 pub use receiver::{Outcome, Receiver, ReceiverBuilder, Tenant};
 pub use secret::Secret;
 pub use verifier::Verifier;
+pub use webhook_event::WebhookEvent;

@@ -3,7 +3,7 @@ use std::fmt;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use crate::{Delivery, FromDelivery, ParseError, event::variant_names};
+use crate::{Delivery, FromDelivery, ParseError, document::variant_names};
 
 /// An enum of your own, or an event of a type that it does not list.
 ///

@@ -1,4 +1,4 @@
-//! What the operator sees: log lines at a bounded rate, and metrics.
+//! Rate-limited logging, and metrics.
 //!
 //! No metric's label takes its value from a request.
 
@@ -12,7 +12,7 @@ use tokio::time::Instant;
 const LINES_PER_WINDOW: u64 = 20;
 const WINDOW: Duration = Duration::from_secs(10);
 
-/// Bounds the lines that one kind of trouble can write.
+/// Rate-limits one kind of log line.
 #[derive(Default)]
 pub(crate) struct LogLimit(Mutex<Window>);
 

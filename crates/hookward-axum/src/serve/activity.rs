@@ -21,8 +21,8 @@ pub(super) struct Activity {
 }
 
 struct State {
-    /// Pending handlers and response bodies, less the request bodies that they are waiting for.
-    /// Above zero, the connection is waiting for the application.
+    /// Pending handlers and response bodies, minus pending request bodies. Above zero, the
+    /// connection is waiting for the application; otherwise it is waiting for its client.
     work: isize,
     last_progress: Instant,
     bytes_since_progress: usize,
@@ -36,7 +36,7 @@ enum Head {
     Complete,
 }
 
-/// Adds to a connection's work for as long as it lives.
+/// A guard that adds to a connection's `work` count until it is dropped.
 pub(super) struct Work(Arc<Activity>, isize);
 
 impl Activity {
@@ -52,15 +52,15 @@ impl Activity {
         (state.work <= 0).then_some(state.last_progress)
     }
 
-    /// Completes when the client has made no progress for `patience`, or its headers are overdue.
-    pub(super) async fn stalled(&self, patience: Duration) {
+    /// Completes when the client has made no progress for `timeout`, or its headers are overdue.
+    pub(super) async fn stalled(&self, timeout: Duration) {
         loop {
             let waited = self.waiting_since().map_or(Duration::ZERO, |since| since.elapsed());
             let head_age = match self.lock().head {
                 Head::ArrivingSince(start) => start.elapsed(),
                 Head::Expected | Head::Complete => Duration::ZERO,
             };
-            match patience.saturating_sub(waited).min(HEAD_TIMEOUT.saturating_sub(head_age)) {
+            match timeout.saturating_sub(waited).min(HEAD_TIMEOUT.saturating_sub(head_age)) {
                 Duration::ZERO => return,
                 time_left => sleep(time_left).await,
             }
@@ -89,7 +89,8 @@ impl Activity {
         state.progress();
     }
 
-    /// A body can outlast its response, and then what was read is not the next request's head.
+    /// A request body can still be arriving after its response was sent. Those bytes are not the
+    /// start of the next request, so they must not start the header timeout.
     pub(super) fn record_body(&self) {
         let mut state = self.lock();
         if let Head::ArrivingSince(_) = state.head {

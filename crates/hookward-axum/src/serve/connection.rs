@@ -17,17 +17,17 @@ use tower_service::Service;
 
 use super::{
     activity::Activity,
-    crowd::EVICTED_PATIENCE,
+    limit::EVICTION_GRACE,
     watched::{Side, WatchedBody, WatchedSocket},
 };
 
 const MAX_STREAMS: u32 = 128;
 /// Bounds a request's head, and what a connection buffers of its body.
 const READ_BUFFER: u32 = 64 << 10;
-/// A load balancer must be the one to close, or it may send a request as we do. AWS's idles for
-/// 60 s by default, and Google's for 600 s.
+/// Longer than a load balancer's idle timeout (60 s at AWS, 600 s at Google). If we closed first,
+/// the balancer could be sending a request on the connection at that moment.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(620);
-const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(10);
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(10);
 
 /// The server's shutdown waits until `stopping` is dropped.
 pub(super) async fn serve(
@@ -49,39 +49,39 @@ pub(super) async fn serve(
         .enable_connect_protocol();
     let mut connection = pin!(builder.serve_connection_with_upgrades(socket, service));
 
-    // A task of its own, so that serving a request does not poll its timer and signals.
-    let (alarm, time_to_close) = oneshot::channel();
-    tokio::spawn(watch_over(activity.clone(), stopping.clone(), alarm));
-    let patience = tokio::select! {
+    // The watchdog is a separate task, so that each request does not also poll its timer and signals.
+    let (close, time_to_close) = oneshot::channel();
+    tokio::spawn(watchdog(activity.clone(), stopping.clone(), close));
+    let grace = tokio::select! {
         biased;
         _ = connection.as_mut() => return,
-        patience = time_to_close => patience.unwrap_or(SHUTDOWN_PATIENCE),
+        grace = time_to_close => grace.unwrap_or(SHUTDOWN_GRACE),
     };
     connection.as_mut().graceful_shutdown();
     tokio::select! {
         biased;
         _ = connection => {}
-        () = activity.stalled(patience) => {}
+        () = activity.stalled(grace) => {}
     }
 }
 
-/// When the connection should close, sends how long it may still wait for its client.
-async fn watch_over(
+/// Signals when the connection should close, and sends the grace period that its client gets.
+async fn watchdog(
     activity: Arc<Activity>,
     mut stopping: watch::Receiver<()>,
-    mut alarm: oneshot::Sender<Duration>,
+    mut close: oneshot::Sender<Duration>,
 ) {
-    let patience = tokio::select! {
-        () = alarm.closed() => return,
-        () = activity.evicted.notified() => EVICTED_PATIENCE,
-        () = activity.stalled(IDLE_TIMEOUT) => EVICTED_PATIENCE,
+    let grace = tokio::select! {
+        () = close.closed() => return,
+        () = activity.evicted.notified() => EVICTION_GRACE,
+        () = activity.stalled(IDLE_TIMEOUT) => EVICTION_GRACE,
         _ = stopping.changed() => {
-            // A request may be on its way to a connection that has long been idle.
+            // Restart the clock: a request may already be in transit on a long-idle connection.
             activity.record_progress();
-            SHUTDOWN_PATIENCE
+            SHUTDOWN_GRACE
         }
     };
-    let _ = alarm.send(patience);
+    let _ = close.send(grace);
 }
 
 fn respond(

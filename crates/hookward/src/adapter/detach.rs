@@ -4,7 +4,9 @@ use std::{
     task::{Context, Poll, ready},
 };
 
-/// A future that is handed to `spawn` if it is dropped part way, as when the sender hangs up.
+/// A future that keeps running if it is dropped unfinished, as happens when the sender disconnects.
+///
+/// Otherwise a handler could be cancelled halfway through its work, with its id still claimed.
 #[must_use]
 pub struct Detach<F: ?Sized> {
     future: Option<Pin<Box<F>>>,
@@ -13,7 +15,7 @@ pub struct Detach<F: ?Sized> {
 }
 
 impl<F: ?Sized> Detach<F> {
-    /// Wraps `future`.
+    /// Wraps `future`. If it is dropped after its first poll, `spawn` is given the rest to run.
     pub fn new(future: Pin<Box<F>>, spawn: fn(Pin<Box<F>>)) -> Self {
         Self { future: Some(future), started: false, spawn }
     }

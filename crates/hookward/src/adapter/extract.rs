@@ -1,11 +1,15 @@
 use crate::{Delivery, FromDelivery, Outcome, receiver::Reply, telemetry::LogLimit};
 
-/// Does an extractor's work on the delivery that the middleware left in the request, if any.
+/// Implements an extractor: parses the delivery that the middleware put in the request.
+///
+/// If there is none, or it does not parse, this logs the cause and returns a 500 reply.
 pub fn extract<T: FromDelivery>(delivery: Option<&Delivery>) -> Result<T, Reply> {
     static LOG_LIMIT: LogLimit = LogLimit::new();
     let cause = match delivery.map(Delivery::parse) {
         Some(Ok(event)) => return Ok(event),
-        Some(Err(error)) => format!("{error}; fix the handler's type, and a retry will reach it"),
+        Some(Err(error)) => {
+            format!("{error}; fix the handler's type, and the sender's next retry will be handled")
+        }
         None => "WebhookEvent is used on a route without Hookward's layer or middleware".to_owned(),
     };
     if let Some(suppressed) = LOG_LIMIT.admit() {

@@ -13,19 +13,35 @@ use super::{Claim, DedupeStore, Key, Token, turnover::Turnover};
 use crate::BoxError;
 
 const SHARDS: usize = 64;
-/// As good as for ever, and safe to add to the present.
+/// Caps durations, so that adding one to an `Instant` cannot overflow.
 const CENTURY: Duration = Duration::from_hours(100 * 365 * 24);
 
 type Claims = HashMap<Key, Lease, RandomState>;
 
-/// The default dedupe store. It is this process's own, and forgets at a restart.
+/// The default dedupe store. It is local to this process, and is empty after a restart.
 ///
-/// Clones share their contents.
+/// Clones share their contents. To remember more than the default 100,000 ids, give a receiver
+/// a larger one:
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use hookward::{Provider, Receiver, Secret, dedupe::MemoryStore};
+///
+/// let store = MemoryStore::new(1_000_000, Duration::from_hours(24));
+/// let receiver = Receiver::builder(Provider::davi())
+///     .secret(Secret::new("q8Vn2xLr5TzKd0Wc7HbYs3Jm"))
+///     .dedupe(store, "davi")
+///     .build();
+/// assert!(receiver.is_ok());
+/// ```
 #[derive(Clone)]
 pub struct MemoryStore {
-    /// Apart from moka, which would evict live claims and cannot insert-if-absent atomically.
+    /// In-flight ids. They are kept outside moka, which could evict a live claim and has no atomic
+    /// insert-if-absent.
     claims: Arc<[Mutex<Claims>; SHARDS]>,
-    /// Holds when each expires, because moka's own expiry sweep can stall a caller for 500 ms.
+    /// Completed ids, each with its expiry time. moka's own expiry is not used, because its sweep
+    /// can stall a caller for 500 ms.
     done: SegmentedCache<Key, Instant, RandomState>,
     turnover: Arc<Turnover>,
 }
@@ -39,11 +55,11 @@ impl MemoryStore {
     /// Keeps about the `capacity` most recently seen ids. It warns when it must drop one that is younger
     /// than `retry_window`, the time for which the sender may repeat it.
     pub fn new(capacity: u64, retry_window: Duration) -> Self {
-        // moka pauses to rebuild its tables, for longer the more a segment holds.
+        // Small segments keep the pause short when moka rehashes one.
         let segments = capacity.div_ceil(125_000).clamp(1, 256);
         Self {
             claims: Arc::new(std::array::from_fn(|_| Mutex::default())),
-            // The default policy turns new keys away once full, and the newest are the ones repeated.
+            // LRU, because the default (TinyLFU) rejects new keys once full, and retries repeat new keys.
             done: SegmentedCache::builder(segments as usize)
                 .max_capacity(capacity)
                 .eviction_policy(EvictionPolicy::lru())
@@ -57,7 +73,7 @@ impl MemoryStore {
     }
 
     fn is_done(&self, key: Key) -> bool {
-        // A `get` that misses still queues upkeep, and nearly every one would miss.
+        // Nearly every lookup misses, and unlike `get`, `contains_key` queues no maintenance work.
         self.done.contains_key(&key)
             && self.done.get(&key).is_some_and(|expiry| Instant::now() < expiry)
     }

@@ -8,6 +8,22 @@
 //!
 //! A receiver uses a [`MemoryStore`] unless it is given another. Replicas share one from
 //! `hookward-redis` or `hookward-sqlx`.
+//!
+//! ```
+//! use std::time::Duration;
+//!
+//! use hookward::dedupe::{Claim, DedupeStore, Key, MemoryStore, Token};
+//!
+//! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), hookward::BoxError> {
+//! let hour = Duration::from_hours(1);
+//! let (store, key) = (MemoryStore::new(1000, hour), Key::new("renders", None, "evt_1"));
+//!
+//! assert_eq!(store.claim(key, Token(1), hour).await?, Claim::Won);
+//! assert_eq!(store.claim(key, Token(2), hour).await?, Claim::InFlight);
+//! store.complete(key, Token(1), hour).await?;
+//! assert_eq!(store.claim(key, Token(3), hour).await?, Claim::Done);
+//! # Ok(()) }
+//! ```
 
 mod memory;
 mod turnover;
@@ -19,7 +35,7 @@ use sha2::{Digest, Sha256};
 
 use crate::BoxError;
 
-/// Doquill can redeliver for 30 days.
+/// How long a completed id is remembered. Doquill can redeliver for 30 days.
 pub(crate) const RETENTION: Duration = Duration::from_hours(31 * 24);
 
 /// Where ids are remembered. Each method is one atomic step.
@@ -50,18 +66,19 @@ pub trait DedupeStore: Send + Sync + 'static {
     fn forget(&self, key: Key) -> impl Future<Output = Result<(), BoxError>> + Send;
 }
 
-/// What a claim found.
+/// The result of [`DedupeStore::claim`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Claim {
-    /// The key is now the caller's.
+    /// The caller now holds the claim.
     Won,
-    /// Another attempt has it.
+    /// Another attempt holds a live claim.
     InFlight,
-    /// It was handled.
+    /// The id was already handled.
     Done,
 }
 
-/// Tells one attempt from the next, so that a slow one cannot undo its successor's work.
+/// A fencing token. It identifies one attempt, so that an attempt whose lease has expired cannot
+/// complete or release the claim of the next.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Token(pub i64);
 
@@ -71,14 +88,20 @@ impl Token {
     }
 }
 
-/// An endpoint, a tenant and an id, as 16 bytes. It displays as hex.
+/// A 16-byte hash of an endpoint, a tenant and an id. It displays as hex.
+///
+/// ```
+/// use hookward::dedupe::Key;
+///
+/// assert_ne!(Key::new("renders", Some("north"), "1"), Key::new("renders", Some("south"), "1"));
+/// ```
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key([u8; 16]);
 
 impl Key {
     /// The key for an id. Stores keep these, so the derivation never changes.
     pub fn new(endpoint: &str, tenant: Option<&str>, id: &str) -> Self {
-        // UTF-8 has neither separator, so no two inputs join to the same bytes.
+        // The separators 0xfe and 0xff never occur in UTF-8, so distinct inputs hash distinct bytes.
         let mut hash = Sha256::new_with_prefix(endpoint);
         if let Some(tenant) = tenant {
             hash = hash.chain_update([0xfe]).chain_update(tenant);
@@ -101,7 +124,7 @@ impl fmt::Display for Key {
 
 type Call<'a, T> = Pin<Box<dyn Future<Output = Result<T, BoxError>> + Send + 'a>>;
 
-/// Keeps the store's type out of `Receiver`'s.
+/// The dyn-compatible form of [`DedupeStore`], so that `Receiver` needs no type parameter.
 pub(crate) trait AnyStore: Send + Sync {
     fn claim_key(&self, key: Key, token: Token, lease: Duration) -> Call<'_, Claim>;
     fn complete_key(&self, key: Key, token: Token) -> Call<'_, ()>;

@@ -13,9 +13,11 @@ use crate::telemetry::{LogLimit, metric};
 
 const MARKS: u64 = 100;
 
-/// Notices when a full store evicts ids that are still young, from the times at which it took in
-/// each hundredth of its capacity. moka's eviction listener would be exact, but it adds nearly half
-/// to the cost of every insert.
+/// Warns when a full store evicts ids that the sender may still retry.
+///
+/// It records a timestamp each time another 1% of the capacity is inserted; once the store is full,
+/// the oldest timestamp approximates the age of the ids being evicted. moka's eviction listener
+/// would be exact, but makes every insert nearly 50% slower.
 pub(super) struct Turnover {
     capacity: u64,
     retry_window: Duration,
@@ -49,7 +51,7 @@ impl Turnover {
                 tracing::warn!(
                     capacity = self.capacity,
                     suppressed,
-                    "forgot ids that their sender may still retry; use a larger MemoryStore or a shared store"
+                    "evicted ids that their sender may still retry; use a larger MemoryStore or a shared store"
                 );
             }
         }

@@ -9,26 +9,40 @@ use bytes::Bytes;
 pub use parse::FromDelivery;
 use serde::de::DeserializeOwned;
 
-use crate::{Attempt, ParseError, event::Document, field::Field, time::TimeFormat};
+use crate::{Attempt, ParseError, document::Document, field::Field, time::TimeFormat};
 
-/// One request that passed verification, or one event of such a request's batch. Cloning it is cheap.
+/// One request that passed verification, or one event of such a request's batch.
+///
+/// Only verification creates one, so holding it proves that the check ran. Cloning it is cheap.
+///
+/// ```
+/// use hookward::{Provider, Verifier, testing::Sender};
+///
+/// let stripe = Sender::random(Provider::stripe());
+/// let signed = stripe.request(r#"{"id":"evt_1","account":"acct_7","type":"invoice.paid"}"#).sign();
+/// let delivery = Verifier::new(Provider::stripe(), [stripe.secret()])?.verify(&signed.headers, signed.body)?;
+///
+/// assert_eq!((delivery.id(), delivery.event_type()), (Some("evt_1"), Some("invoice.paid")));
+/// assert_eq!(delivery.field::<String>("account")?.as_deref(), Some("acct_7"));
+/// # Ok::<(), hookward::BoxError>(())
+/// ```
 #[derive(Clone)]
 pub struct Delivery(pub(crate) Arc<Contents>);
 
 pub(crate) struct Contents {
     pub(crate) origin: Arc<Origin>,
     pub(crate) id: Option<String>,
-    /// Found on first use where it is in the body, so that verifying alone never parses.
+    /// A type in the body is read on first use, so that verification does not pay for it.
     pub(crate) event_type: OnceLock<Option<String>>,
     pub(crate) headers: Vec<(String, String)>,
     pub(crate) body: Bytes,
     pub(crate) attempt: Option<Attempt>,
 }
 
-/// Works out an event's type where no single field holds it.
+/// Computes an event's type, for a provider that has it in no single field.
 pub(crate) type TypeRule = fn(&Delivery) -> Option<String>;
 
-/// What all deliveries that matched one secret have in common.
+/// The provider, tenant and secret, shared by all deliveries that matched that secret.
 pub(crate) struct Origin {
     pub(crate) provider: String,
     pub(crate) tenant: Option<String>,
@@ -62,7 +76,7 @@ impl Delivery {
         self.0.event_type.get_or_init(find).as_deref()
     }
 
-    /// The tenant that the receiver's secret lookup named.
+    /// The tenant that the receiver's secret lookup returned.
     pub fn tenant(&self) -> Option<&str> {
         self.0.origin.tenant.as_deref()
     }
@@ -79,7 +93,7 @@ impl Delivery {
         Some(value)
     }
 
-    /// The body, exactly as it was verified. For an event of a batch, its own part of that.
+    /// The body, exactly as it was verified. For an event of a batch, that event's part of it.
     pub fn body(&self) -> &Bytes {
         &self.0.body
     }
@@ -102,13 +116,6 @@ impl Delivery {
 
     /// Reads one field of the body, by its dotted path or its name in a form. `None` if it is
     /// absent or null, or empty in a form.
-    ///
-    /// ```
-    /// # use hookward::{Delivery, ParseError};
-    /// fn connected_account(stripe: &Delivery) -> Result<Option<String>, ParseError> {
-    ///     stripe.field("account")
-    /// }
-    /// ```
     pub fn field<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>, ParseError> {
         self.document().field(path)
     }

@@ -1,7 +1,7 @@
 use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::Delivery;
-use crate::event::ParseError;
+use crate::document::ParseError;
 
 /// A type that can be read from a delivery.
 ///

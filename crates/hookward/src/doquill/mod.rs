@@ -2,6 +2,19 @@
 //!
 //! They can arrive out of order. `created_at` is the event's own time, so where order matters,
 //! store it with your state and ignore an event that is older than what you have.
+//!
+//! ```
+//! use hookward::doquill::Event;
+//! # use hookward::{Provider, Verifier, testing::{Sender, doquill}};
+//! # let sender = Sender::random(Provider::doquill());
+//! # let signed = sender.request(doquill::render_succeeded()).sign();
+//! # let delivery = Verifier::new(Provider::doquill(), [sender.secret()])?.verify(&signed.headers, signed.body)?;
+//!
+//! let Event::RenderSucceeded(render) = delivery.parse()? else { panic!("another event") };
+//! assert!(render.tags.contains("account:42"));
+//! assert_eq!(render.download_path(), format!("/v1/files/{}/content", render.file_id));
+//! # Ok::<(), hookward::BoxError>(())
+//! ```
 
 mod read;
 mod tags;
@@ -18,7 +31,7 @@ pub use tags::Tags;
 pub enum Event {
     /// `render.succeeded`: a job finished and its file is stored.
     RenderSucceeded(RenderSucceeded),
-    /// `render.failed`: a job failed for good, after any retries.
+    /// `render.failed`: a job failed permanently, after any retries.
     RenderFailed(RenderFailed),
     /// `webhook.ping`: someone sent a test event.
     Ping(Ping),
@@ -52,7 +65,7 @@ pub struct RenderSucceeded {
     pub tags: Tags,
 }
 
-/// A render that failed for good.
+/// A render that failed permanently.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct RenderFailed {

@@ -1,5 +1,5 @@
-//! Reads Doquill's envelope. The public structs do not derive `Deserialize`, because read from
-//! `data` alone they would have no id and no time.
+//! Reads Doquill's envelope. The public structs do not derive `Deserialize`: their id and time
+//! come from the envelope, so they cannot be read from `data` alone.
 
 use serde::{Deserialize, de::IgnoredAny};
 
@@ -38,7 +38,8 @@ struct Failed {
 
 impl FromDelivery for Event {
     fn from_delivery(delivery: &Delivery) -> Result<Self, ParseError> {
-        // This is the default event type. Left in by mistake, it would read every event as unknown.
+        // This is `WebhookEvent`'s default type. If it were left in place for another provider, every
+        // event would parse as `Unknown`, be acknowledged, and be lost.
         if !matches!(delivery.provider(), "doquill" | "standard") {
             return Err(not_from_doquill());
         }
@@ -73,12 +74,11 @@ impl FromDelivery for Event {
                 })
             }
             "webhook.ping" => {
-                let Envelope::<Option<IgnoredAny>> { id, created_at, data } =
-                    document.read()?;
+                let Envelope::<Option<IgnoredAny>> { id, created_at, data } = document.read()?;
                 let data = data.map(|_| document.raw_data("data")).transpose()?;
                 Self::Ping(Ping { id, created_at, data: data.unwrap_or_default() })
             }
-            // Any sender may be behind `standard`, and all of its events would end here.
+            // The same applies to `standard`, whose sender need not be Doquill.
             _ if delivery.provider() != "doquill" => return Err(not_from_doquill()),
             other => Self::Unknown(Unknown {
                 id: document.text_at("id"),
@@ -92,7 +92,7 @@ impl FromDelivery for Event {
 
 fn not_from_doquill() -> ParseError {
     ParseError::new(
-        "it is not known to be Doquill's, so name its type, as in WebhookEvent<YourType>, \
-         or use Provider::doquill()",
+        "the handler expects a Doquill event, but the provider is not Doquill; name its type, as in \
+         WebhookEvent<YourType>, or use Provider::doquill()",
     )
 }

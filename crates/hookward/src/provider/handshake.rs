@@ -3,7 +3,7 @@
 use std::{fmt, sync::Arc};
 
 use super::Provider;
-use crate::{Delivery, Head, event::Document, scheme::SignatureKey};
+use crate::{Delivery, Head, document::Document, scheme::SignatureKey};
 
 /// The reply to a handshake: a request with which a sender validates your endpoint.
 ///

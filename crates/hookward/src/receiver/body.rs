@@ -13,8 +13,8 @@ use super::{
 };
 use crate::{BoxError, Head, guard::guarded};
 
-/// Senders also put charsets and the like in `Content-Encoding`. Those leave the bytes as they
-/// were signed, so any name that is not here is left to the signature.
+/// Only these are refused. Some senders put a charset in `Content-Encoding`, which does not change
+/// the signed bytes, so any other value is ignored.
 const COMPRESSIONS: [&str; 10] =
     ["br", "compress", "dcb", "dcz", "deflate", "gzip", "snappy", "x-compress", "x-gzip", "zstd"];
 
@@ -25,7 +25,7 @@ pub(super) struct Bodies {
 }
 
 impl Bodies {
-    /// Refuses what the headers rule out, and returns the declared length.
+    /// Refuses a compressed or oversized body from its headers, and returns the declared length.
     pub(super) fn screen(&self, head: &Head<'_>) -> Result<Option<usize>, Failure> {
         if head.values("content-encoding").any(names_compression) {
             return Err(Outcome::Encoded
@@ -53,7 +53,7 @@ impl Bodies {
             while let Poll::Ready(chunk) = next_chunk(cx) {
                 let Some(chunk) = chunk else { return Poll::Ready(Ok(())) };
                 let chunk = chunk.map_err(|error| {
-                    Outcome::BodyIncomplete.because(format!("the body broke off: {error}"))
+                    Outcome::BodyIncomplete.because(format!("the body was cut short: {error}"))
                 })?;
                 if buffer.len() + chunk.len() > self.limit {
                     return Poll::Ready(Err(self.too_large()));
@@ -61,7 +61,7 @@ impl Bodies {
                 charge.record_arrival(chunk.len());
                 buffer.push(chunk);
             }
-            // A chunk can pin the connection's whole read buffer, so do not wait on one.
+            // A chunk can keep the connection's whole read buffer alive, so copy it before waiting.
             buffer.join(&[]);
             let is_small = declared.unwrap_or(buffer.len()) <= SMALL_BODY;
             charge.wait(buffer.joined.capacity(), is_small, cx.waker())?;
@@ -90,7 +90,7 @@ fn names_compression(codings: &[u8]) -> bool {
     })
 }
 
-/// A body that comes whole stays in `first`, and is never copied.
+/// A body that arrives as one chunk stays in `first`, and is never copied.
 struct Buffer {
     at_most: usize,
     first: Bytes,
@@ -109,7 +109,7 @@ impl Buffer {
     fn join(&mut self, chunk: &[u8]) {
         let length = self.len() + chunk.len();
         if length > self.joined.capacity() {
-            // It grows by what has arrived. The declared length only ever makes it smaller.
+            // Capacity follows the bytes received: a large Content-Length alone allocates nothing.
             let capacity = (length * 2).min(self.at_most).max(length);
             self.joined.reserve_exact(capacity - self.joined.len());
         }

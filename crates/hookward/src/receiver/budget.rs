@@ -1,4 +1,8 @@
-//! Bounds the memory of requests that are waiting and not yet verified.
+//! Bounds the memory held by requests that are not verified yet.
+//!
+//! A request is counted only while it waits, for its body or for its keys. When the budget is full,
+//! the requests that have gone longest without progress are evicted and get 503. So stalled
+//! connections cannot lock out a request that is still sending.
 
 use std::{
     collections::BTreeMap,
@@ -14,7 +18,7 @@ use tokio::time::Instant;
 use super::outcome::{Failure, Outcome};
 use crate::Head;
 
-/// What ordinary deliveries stay under.
+/// Ordinary deliveries are smaller than this.
 pub(super) const SMALL_BODY: usize = 64 << 10;
 /// By default there is room for this many bodies of the provider's largest size.
 const DEFAULT_BODIES: usize = 10;
@@ -36,7 +40,7 @@ pub(super) struct Budget {
 struct Ledger {
     total: usize,
     tickets_issued: u64,
-    /// The first is the next to be displaced.
+    /// In eviction order: the first has been stalled longest.
     waiting: BTreeMap<Ticket, Entry>,
 }
 
@@ -52,7 +56,7 @@ struct Ticket {
     number: u64,
 }
 
-/// One request's part. A request that never waits never touches the ledger.
+/// One request's share of the budget. A request that never waits never locks the ledger.
 pub(super) struct Charge<'a> {
     budget: &'a Budget,
     head: &'a Head<'a>,
@@ -81,8 +85,8 @@ impl Charge<'_> {
         self.bytes_since_ticket += bytes;
     }
 
-    /// Call it each time the request is about to wait. When there is no room, it displaces the
-    /// requests that have gone longest without progress. It fails if this one was displaced.
+    /// Call it each time the request is about to wait. When there is no room, it evicts the
+    /// requests that have gone longest without progress. It fails if this one was evicted.
     pub(super) fn wait(
         &mut self,
         body_bytes: usize,
@@ -96,7 +100,7 @@ impl Charge<'_> {
 
         let mut ledger = self.budget.lock();
         if self.ticket.is_some_and(|ticket| ledger.remove(ticket).is_none()) {
-            return Err(displaced());
+            return Err(evicted());
         }
         let ticket = match self.ticket {
             Some(ticket) if self.bytes_since_ticket < PROGRESS_BYTES => ticket,
@@ -132,8 +136,8 @@ impl Charge<'_> {
         .await
     }
 
-    /// Leaves the body with the ledger after [`wait`](Self::wait), so that displacing the request
-    /// frees it at once. Under a flood, the request's own task may not run for a long time.
+    /// Moves the body into the ledger after [`wait`](Self::wait), so that evicting the request
+    /// frees it at once. Under a flood, the request's own task may not be polled for a long time.
     pub(super) fn park(&self, body: Vec<u8>) {
         let mut ledger = self.budget.lock();
         if let Some(entry) = self.ticket.and_then(|ticket| ledger.waiting.get_mut(&ticket)) {
@@ -141,11 +145,11 @@ impl Charge<'_> {
         }
     }
 
-    /// Takes back what was parked, if anything. It fails if the request was displaced.
+    /// Takes back what was parked, if anything. It fails if the request was evicted.
     pub(super) fn unpark(&self) -> Result<Vec<u8>, Failure> {
         let Some(ticket) = self.ticket else { return Ok(Vec::new()) };
         let mut ledger = self.budget.lock();
-        Ok(std::mem::take(&mut ledger.waiting.get_mut(&ticket).ok_or_else(displaced)?.body))
+        Ok(std::mem::take(&mut ledger.waiting.get_mut(&ticket).ok_or_else(evicted)?.body))
     }
 }
 
@@ -169,7 +173,8 @@ impl Ledger {
     }
 }
 
-fn displaced() -> Failure {
-    Outcome::Overloaded
-        .because("unfinished requests fill the buffer; if they are real, raise buffer_limit")
+fn evicted() -> Failure {
+    Outcome::Overloaded.because(
+        "unfinished requests have filled the buffer; if they are legitimate, raise buffer_limit",
+    )
 }

@@ -20,6 +20,19 @@ const LONGEST_DEFAULT_STORE_TIMEOUT: Duration = Duration::from_secs(8);
 const LONGEST_TIMEOUT: Duration = Duration::from_hours(24);
 
 /// The settings of a [`Receiver`]. The tolerance and body limit are the [`Provider`]'s.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use hookward::{Provider, Receiver, testing::Sender};
+///
+/// let secret = Sender::random(Provider::stripe()).secret();
+/// let stripe = || Receiver::builder(Provider::stripe()).secret(secret.clone());
+/// assert!(stripe().only(["invoice.*"]).handler_timeout(Duration::from_secs(5)).build().is_ok());
+///
+/// // Invalid settings are reported at start-up, not on a request.
+/// assert!(stripe().only(["*.paid"]).build().is_err());
+/// ```
 #[must_use]
 pub struct ReceiverBuilder {
     provider: Provider,
@@ -41,7 +54,7 @@ pub struct ReceiverBuilder {
 impl ReceiverBuilder {
     pub(super) fn new(provider: Provider) -> Self {
         Self {
-            // The rest of the deadline is for the network, so that the sender hears the 503.
+            // A fifth of the deadline is left for the network, so that the 503 arrives in time.
             store_timeout: (provider.deadline() / 5 * 4).min(LONGEST_DEFAULT_STORE_TIMEOUT),
             rotating: false,
             wanted: WantedTypes::default(),
@@ -87,6 +100,7 @@ impl ReceiverBuilder {
     ///         }
     ///     })
     ///     .build()?;
+    /// assert_eq!(receiver.provider().name(), "doquill");
     /// # Ok::<(), BoxError>(())
     /// ```
     pub fn secret_lookup<F>(
@@ -100,7 +114,7 @@ impl ReceiverBuilder {
         self
     }
 
-    /// Fetches the vendor's keys through `fetcher`, in place of an
+    /// Fetches the vendor's keys through `fetcher`, instead of an
     /// [`HttpsFetcher`](crate::fetch::HttpsFetcher). It is used only if no secret is given.
     #[cfg(feature = "fetched-keys")]
     pub fn key_fetcher(mut self, fetcher: impl crate::fetch::KeyFetcher) -> Self {
@@ -108,27 +122,27 @@ impl ReceiverBuilder {
         self
     }
 
-    /// While this is on, a signature that matches no secret gets 503 in place of 401, so that
-    /// its sender tries again. It still reaches no handler.
+    /// While this is on, a signature that matches no secret gets 503 instead of 401, so that its
+    /// sender retries. The request still does not reach a handler.
     ///
     /// Turn it on before you rotate a secret that the provider shows only once it is in use, as
     /// Davi does. A lookup can do the same for one tenant, with [`Tenant::rotating`].
-    pub fn rotating(mut self, under_way: bool) -> Self {
-        self.rotating = under_way;
+    pub fn rotating(mut self, in_progress: bool) -> Self {
+        self.rotating = in_progress;
         self
     }
 
-    /// Takes only these event types. `invoice.*` stands for all that start with `invoice.`, and
+    /// Accepts only these event types. `invoice.*` matches all that start with `invoice.`, and
     /// letter case is ignored.
     ///
     /// Other events get 200 and are counted as `ignored`; they are not handled, stored or
-    /// remembered. An event whose type cannot be read is kept. In a batch, each event is judged alone.
+    /// remembered. An event whose type cannot be read is kept. In a batch, each event is filtered separately.
     pub fn only(mut self, event_types: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         self.wanted.add(event_types);
         self
     }
 
-    /// Remembers ids in `store`, in place of the last 100,000 in memory.
+    /// Remembers ids in `store`, instead of the last 100,000 in memory.
     ///
     /// Replicas of one endpoint give the same `endpoint` name. Other endpoints must give another,
     /// because a provider sends one id to all of them.
@@ -143,8 +157,8 @@ impl ReceiverBuilder {
         self
     }
 
-    /// When a handler is cancelled and the sender gets 503. The default is 60 s. A batch starts no
-    /// further event after this long.
+    /// How long a handler may run before it is cancelled and the sender gets 503. The default is
+    /// 60 s. In a batch, no further event is started after this long.
     pub fn handler_timeout(mut self, timeout: Duration) -> Self {
         self.handler_timeout = timeout;
         self
@@ -170,8 +184,8 @@ impl ReceiverBuilder {
         self
     }
 
-    /// How many bytes all unfinished requests may hold. The default follows the provider's body
-    /// limit. The manual's table of limits gives it, and says which requests get 503 past it.
+    /// How many bytes all unfinished requests may hold. The default is ten times the provider's
+    /// body limit, and at least 96 MiB. Past it, the requests that have stalled longest get 503.
     pub fn buffer_limit(mut self, bytes: usize) -> Self {
         self.buffer_limit = Some(bytes);
         self

@@ -7,13 +7,13 @@ use tracing::Span;
 
 use super::{
     Receiver, Reply, Response,
-    claim::Event,
+    inline::InlineEvent,
     outcome::{Failure, Outcome},
     running::Slot,
 };
 use crate::Delivery;
 
-/// An authentic request that has a place among the receiver's running handlers.
+/// An authentic request. [`Receiver::shutdown`] waits until it is dropped.
 #[must_use]
 pub struct Verified<'a> {
     pub(super) receiver: &'a Receiver,
@@ -30,8 +30,8 @@ impl Verified<'_> {
     }
 
     /// Runs `handler` on each event that was not handled before, in order, and records the outcome.
-    /// It returns the first failure or else the last success: the handler's own answer, or as the
-    /// error a reply in its place.
+    /// It returns the first failure, or else the last success. `Ok` is the handler's own response;
+    /// `Err` is a [`Reply`] to send instead, which may be a success, such as for a duplicate.
     ///
     /// A panic or a timeout is caught only inside the future that `handler` returns.
     pub async fn handle<F: Future<Output: Response>>(
@@ -41,13 +41,15 @@ impl Verified<'_> {
         self.slot.admit_handler().map_err(|failure| self.failed(failure))?;
         match &self.deliveries[..] {
             [delivery] => {
-                Event { receiver: self.receiver, delivery, span: &self.span }.handle(handler).await
+                InlineEvent { receiver: self.receiver, delivery, span: &self.span }
+                    .handle(handler)
+                    .await
             }
             _ => self.handle_batch(&mut handler).await,
         }
     }
 
-    /// An event that fails does not hold back those after it, so a retry has only it to run.
+    /// A failed event does not stop the later ones, so a retry reruns only the failed events.
     async fn handle_batch<F: Future<Output: Response>>(
         &self,
         handler: &mut impl FnMut(Delivery) -> F,
@@ -63,14 +65,15 @@ impl Verified<'_> {
             }
             let span = shared.reporter.span();
             shared.reporter.identify(&span, delivery);
-            let answer = Event { receiver, delivery, span: &span }.handle(&mut *handler).await;
+            let answer =
+                InlineEvent { receiver, delivery, span: &span }.handle(&mut *handler).await;
             let (status, outcome) = match &answer {
                 Ok(response) => (response.status(), None),
                 Err(reply) => (Some(reply.status()), Some(reply.outcome())),
             };
             match status {
                 Some(200..=299) => success = answer,
-                // Each further event would wait for the store in vain.
+                // Stop, because each remaining event would also wait for the store to time out.
                 _ if outcome == Some(Outcome::StoreFailed) => return failure.unwrap_or(answer),
                 _ => failure = failure.or(Some(answer)),
             }
@@ -82,7 +85,7 @@ impl Verified<'_> {
     #[cfg(feature = "inbox")]
     pub async fn store<S: crate::inbox::InboxStore>(self, inbox: &crate::inbox::Inbox<S>) -> Reply {
         let shared = &self.receiver.0;
-        // In the span, so that the worker's can link to it.
+        // Instrumented, so that the worker's span can link to this one.
         let storing =
             tracing::Instrument::instrument(inbox.enqueue_all(&self.deliveries), self.span.clone());
         if let Err(error) = crate::guard::call_within(shared.store_timeout, storing).await {

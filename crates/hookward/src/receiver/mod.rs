@@ -1,8 +1,8 @@
 mod body;
 mod budget;
 mod builder;
-mod claim;
 mod handle;
+mod inline;
 mod outcome;
 mod reply;
 mod report;
@@ -26,9 +26,10 @@ use crate::{
     verifier::{Keys, Rules},
 };
 
-/// Guards one endpoint: it bounds, verifies and deduplicates what arrives there.
+/// Guards one endpoint: it limits, verifies and deduplicates the requests that arrive there.
 ///
-/// Clones share their state. Build it once, outside actix-web's app factory.
+/// Pass it to an adapter, such as `hookward_axum::WebhookLayer`. Clones share their state, so
+/// build it once, outside actix-web's app factory.
 ///
 /// ```
 /// use hookward::{Provider, Receiver};
@@ -80,7 +81,7 @@ impl Receiver {
     /// Answers 503 from now on, and waits until every running handler has its outcome recorded.
     ///
     /// Await it in the future that tells your server to stop. The server itself does not wait
-    /// for a handler whose sender has hung up.
+    /// for a handler whose sender has disconnected.
     pub async fn shutdown(&self) {
         self.0.running.close().await;
     }

@@ -1,4 +1,4 @@
-//! The reply table: what can become of a request, and what its sender hears.
+//! Every outcome of a request, with the HTTP status that it is sent as.
 
 use std::{borrow::Cow, fmt};
 
@@ -6,10 +6,14 @@ use crate::VerifyError;
 
 macro_rules! outcomes {
     ($($(#[$doc:meta])* $variant:ident = $name:literal, $status:literal;)*) => {
-        /// What became of a request, or of one event of a batch.
+        /// The result of a request, or of one event of a batch.
         ///
         /// A reply that Hookward itself makes has it in the response's extensions, for your own
         /// middleware to read. It displays as its name in logs and metrics.
+        ///
+        /// ```
+        /// assert_eq!(hookward::Outcome::BadSignature.to_string(), "bad_signature");
+        /// ```
         #[derive(Debug, Clone, Copy, PartialEq, Eq)]
         #[non_exhaustive]
         pub enum Outcome {
@@ -35,7 +39,7 @@ macro_rules! outcomes {
     };
 }
 
-// Nothing that may succeed later gets a 4xx.
+// Some senders stop retrying after a 4xx, so nothing that may succeed later gets one.
 outcomes! {
     /// The handler succeeded.
     Handled = "handled", 200;
@@ -43,9 +47,9 @@ outcomes! {
     Stored = "stored", 200;
     /// Its id was handled before.
     Duplicate = "duplicate", 200;
-    /// The receiver does not take its type.
+    /// The receiver's `only` filter excludes its type.
     Ignored = "ignored", 200;
-    /// It was the sender's check of the endpoint.
+    /// The request was the sender's check of the endpoint.
     Handshake = "handshake", 200;
     /// The signature, or a part that it covers, is missing.
     Unsigned = "unsigned", 401;
@@ -63,7 +67,7 @@ outcomes! {
     Encoded = "encoded", 415;
     /// Another attempt is handling its id.
     InFlight = "in_flight", 503;
-    /// The body broke off, or came too slowly.
+    /// The body was cut short, or arrived too slowly.
     BodyIncomplete = "body_incomplete", 503;
     /// Too many handlers are running, or too many requests are waiting.
     Overloaded = "overloaded", 503;
@@ -89,7 +93,7 @@ impl fmt::Display for Outcome {
     }
 }
 
-/// An outcome with the sentence that tells the operator what to do about it.
+/// An outcome, and the log message that tells the operator its cause and remedy.
 pub(crate) struct Failure {
     pub(super) outcome: Outcome,
     pub(super) cause: Cow<'static, str>,

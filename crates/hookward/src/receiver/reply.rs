@@ -3,8 +3,8 @@ use std::{borrow::Cow, fmt};
 use super::Outcome;
 use crate::provider::Handshake;
 
-/// An answer that Hookward gives in place of a handler's. It need not be a refusal: its
-/// [`outcome`](Self::outcome) says what it is.
+/// A response that Hookward sends instead of a handler's. It can be a success, such as the 200 for
+/// a duplicate: see its [`outcome`](Self::outcome).
 #[derive(Debug, Clone)]
 pub struct Reply {
     outcome: Outcome,
@@ -14,8 +14,9 @@ pub struct Reply {
 }
 
 impl Reply {
-    /// The reason is fixed by the status: the cause is the operator's business, not the caller's.
-    pub(crate) fn new(outcome: Outcome) -> Self {
+    /// The standard reply for `outcome`. Its body depends only on the status, so that it tells an
+    /// attacker nothing; the cause goes to the log.
+    pub fn new(outcome: Outcome) -> Self {
         let status = outcome.status();
         let reason = match status {
             200 => "",
@@ -32,7 +33,7 @@ impl Reply {
         Self { status: status.unwrap_or(self.status), ..self }
     }
 
-    /// What became of the request.
+    /// The result of the request.
     pub fn outcome(&self) -> Outcome {
         self.outcome
     }
@@ -45,7 +46,7 @@ impl Reply {
     /// The headers, with names in lower case.
     pub fn headers(&self) -> impl Iterator<Item = (&'static str, &'static str)> + use<> {
         let extra = match self.outcome {
-            // It may echo the caller's text, which a browser must not take for a page.
+            // A handshake may echo the caller's text, which a browser must not render as HTML.
             Outcome::Handshake => Some(("x-content-type-options", "nosniff")),
             _ => (self.status == 503).then_some(("retry-after", "10")),
         };
@@ -72,7 +73,7 @@ impl fmt::Display for Reply {
 
 impl std::error::Error for Reply {}
 
-/// What a handler answered.
+/// A handler's response, in a framework's own type.
 pub trait Response {
     /// Its HTTP status, or `None` for an error that has none.
     fn status(&self) -> Option<u16>;

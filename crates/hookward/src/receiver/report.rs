@@ -14,7 +14,7 @@ use crate::{
 pub(super) struct Reporter {
     provider: String,
     success_status: Option<u16>,
-    /// One each, so that a flood of forgeries cannot hide a failing store.
+    /// One per outcome, so that a flood of forgeries cannot suppress the log of a failing store.
     log_limits: [LogLimit; Outcome::ALL.len()],
     skipped_secrets: LogLimit,
     missing_ids: LogLimit,
@@ -22,7 +22,7 @@ pub(super) struct Reporter {
 
 impl Reporter {
     pub(super) fn new(provider: &Provider) -> Self {
-        // A series that appears only with its first event hides that event from `increase()`.
+        // Start each series at zero. Otherwise Prometheus's `increase()` misses its first event.
         #[cfg(feature = "metrics")]
         for outcome in Outcome::ALL {
             metric!(counter, "hookward_deliveries_total", "provider" => provider.name(), "outcome" => outcome.name(); increment(0));
@@ -104,7 +104,7 @@ impl Reporter {
         Reply::new(outcome)
     }
 
-    /// Each line stands alone, because a filter set to `warn` turns the span off.
+    /// Repeats the span's fields in the line, because a `warn` filter disables the span.
     pub(super) fn warn(&self, span: &Span, delivery: Option<&Delivery>, failure: Failure) {
         if let Some(suppressed) = self.log_limits[failure.outcome as usize].admit() {
             let (id, outcome) = (delivery.and_then(Delivery::id), failure.outcome.name());

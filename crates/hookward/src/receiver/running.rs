@@ -7,7 +7,7 @@ use tokio::sync::Notify;
 
 use super::outcome::{Failure, Outcome};
 
-/// Counts the deliveries being handled, to bound them and to wait for them.
+/// Counts the requests being handled, to enforce `max_handlers` and to wait for them at shutdown.
 pub(super) struct Running {
     count: AtomicU32,
     limit: u32,
@@ -32,7 +32,7 @@ impl Running {
     }
 
     pub(super) fn enter(&self) -> Result<Slot<'_>, Failure> {
-        // Counting first means that `close` either sees this slot or is seen here.
+        // Increment before reading `closed`: then either `close` waits for this slot, or it is refused.
         let others = self.count.fetch_add(1, SeqCst);
         let slot = Slot { running: self, others };
         if self.closed.load(SeqCst) {

@@ -15,7 +15,7 @@ pub(super) type Lookup = Box<
         + Sync,
 >;
 
-/// What a [secret lookup](crate::ReceiverBuilder::secret_lookup) found.
+/// The result of a [secret lookup](crate::ReceiverBuilder::secret_lookup), which has an example.
 #[derive(Debug, Clone)]
 pub struct Tenant {
     name: Option<String>,
@@ -26,22 +26,23 @@ pub struct Tenant {
 impl Tenant {
     /// A tenant and its current secrets. One that is unusable is logged, and the others still work.
     ///
-    /// Ids are scoped to `name`, so give the one spelling that your records have. If your lookup
-    /// ignores letter case, the request's own spelling would let a replay pass as new.
+    /// Ids are deduplicated per `name`, so pass the canonical name from your records, not the text
+    /// from the request. If your lookup ignores case, a replay to `/Acme` would otherwise not be
+    /// seen as a repeat of `/acme`.
     pub fn new(name: impl Into<String>, secrets: impl IntoIterator<Item = Secret>) -> Self {
         Self { name: Some(name.into()), ..Self::sole(secrets) }
     }
 
-    /// The current secrets of a receiver that has no tenants. Its ids are the same as with fixed
-    /// secrets, so moving from those to a lookup forgets none.
+    /// The current secrets of a receiver that has no tenants. Its dedupe keys are the same as with
+    /// fixed secrets, so switching to a lookup does not forget any id.
     pub fn sole(secrets: impl IntoIterator<Item = Secret>) -> Self {
         Self { name: None, secrets: secrets.into_iter().collect(), rotating: false }
     }
 
     /// Like [`ReceiverBuilder::rotating`](crate::ReceiverBuilder::rotating), for this tenant alone.
     #[must_use]
-    pub fn rotating(mut self, under_way: bool) -> Self {
-        self.rotating = under_way;
+    pub fn rotating(mut self, in_progress: bool) -> Self {
+        self.rotating = in_progress;
         self
     }
 }
@@ -51,7 +52,7 @@ pub(super) struct TenantKeys {
     pub(super) name: Option<String>,
     pub(super) keys: Keys,
     pub(super) rotating: bool,
-    /// Whether a secret was skipped that, once corrected, may be the one that the sender uses.
+    /// Whether a malformed secret was skipped. It may be the sender's, so a mismatch is not final.
     pub(super) incomplete: bool,
 }
 

@@ -1,4 +1,4 @@
-//! From a request to the events that it is proved to hold.
+//! Reads and verifies a request, and splits it into deliveries.
 
 use std::task::{Context, Poll};
 
@@ -17,7 +17,7 @@ use crate::{
     verifier::Screened,
 };
 
-/// What a request that is not refused turns out to be.
+/// What an accepted request contains.
 enum Content {
     Events(Vec<Delivery>),
     Handshake(Handshake),
@@ -25,7 +25,7 @@ enum Content {
 
 impl<'a> Verified<'a> {
     /// Reads and verifies a request. `next_chunk` polls its body, and is not called if the
-    /// headers already rule it out.
+    /// headers alone are enough to refuse it.
     pub async fn read(
         receiver: &'a Receiver,
         head: Head<'_>,
@@ -111,11 +111,12 @@ impl Shared {
         drop(charge);
 
         let handshakes = &rules.provider.handshakes;
-        let unverified = handshakes.unsigned_for(head).map(|_| body.clone());
+        let handshake_body = handshakes.unsigned_for(head).map(|_| body.clone());
         let (request, key) = match rules.verify(keys, head, &screened, body) {
             Ok(verified) => verified,
             Err(error) => {
-                let handshake = unverified.and_then(|body| handshakes.answer_unsigned(head, &body));
+                let handshake =
+                    handshake_body.and_then(|body| handshakes.answer_unsigned(head, &body));
                 let refusal = || refusal(error, self, tenant.as_ref());
                 return handshake.map(Content::Handshake).ok_or_else(refusal);
             }
@@ -139,7 +140,7 @@ impl Shared {
         Ok(Content::Events(events))
     }
 
-    /// Reads a small body that the headers have ruled out, if it could be the sender's check.
+    /// Answers a request without a valid signature header, if it is the provider's unsigned handshake.
     async fn unsigned_handshake(
         &self,
         head: &Head<'_>,
@@ -154,7 +155,7 @@ impl Shared {
     }
 }
 
-/// A mismatch is final, unless the sender may be using a secret that we are about to get.
+/// A mismatch is a 401, or a retryable 503 if the sender may be using a secret that we lack for now.
 fn refusal(error: VerifyError, shared: &Shared, tenant: Option<&TenantKeys>) -> Failure {
     match error {
         VerifyError::Mismatch

@@ -10,7 +10,7 @@ impl WantedTypes {
         self.0.get_or_insert_default().extend(patterns);
     }
 
-    /// A pattern that could never match would discard the events that it was meant to keep.
+    /// Refuses patterns that can never match, which would silently discard the wanted events.
     pub(super) fn check(&self, provider: &Provider) -> Result<(), String> {
         let Some(patterns) = &self.0 else { return Ok(()) };
         let is_malformed = |pattern: &&String| {

@@ -1,7 +1,7 @@
 use std::borrow::Cow;
 
 use super::{Coverage, Hmac, Material, Message, Scheme, SignatureKey, Signer};
-use crate::{SecretError, VerifyError, event::Document};
+use crate::{SecretError, VerifyError, document::Document};
 
 /// An HMAC of the JSON. If the body is a form, Gitea signs only the JSON in its `payload` field.
 pub(crate) struct Gitea(Hmac);

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::{SignedRequest, random_id};
 use crate::{
     ConfigError, Head, Provider, Secret, SecretError,
-    event::{Document, looks_like_json, strict},
+    document::{Document, looks_like_json, strict},
     field::{Field, Place},
     provider::TimeFormat,
     scheme::{Message, Signer},

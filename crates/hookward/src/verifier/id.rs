@@ -6,7 +6,7 @@ use sha2::{Digest, Sha256};
 
 use crate::{
     Head, VerifyError,
-    event::Document,
+    document::Document,
     provider::{Field, HeaderNames},
 };
 
@@ -49,7 +49,7 @@ pub(super) fn read(
     }
 }
 
-/// Escapes the separator, so that no two lists give the same text.
+/// Joins with `:`, escaping it in the parts so that different lists give different ids.
 fn join(parts: &[Cow<'_, str>]) -> String {
     let mut id = String::with_capacity(parts.iter().map(|part| part.len() + 1).sum());
     for part in parts {

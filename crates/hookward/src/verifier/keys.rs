@@ -31,7 +31,7 @@ impl Keys {
         Ok(keys)
     }
 
-    /// Prepares the secret that stands at `index` in its list.
+    /// Validates a secret and adds its key. `index` names the secret if it has no name.
     pub(crate) fn add(
         &mut self,
         provider: &Provider,
@@ -80,7 +80,8 @@ impl Keys {
         for candidate in &self.0 {
             match candidate.key.verify(message) {
                 Ok(()) => return Ok(candidate),
-                // With HMAC and Ed25519 keys side by side, one kind finding no entry says little.
+                // With both HMAC and Ed25519 keys, a key may find no signature of its own kind.
+                // Another key's error is then more informative.
                 Err(VerifyError::MalformedSignature) => {}
                 Err(error) => refusal = error,
             }

@@ -15,6 +15,20 @@ use crate::{ConfigError, Delivery, Head, Headers, Provider, Secret, VerifyError}
 /// Checks signatures and timestamps, with no runtime and no I/O.
 ///
 /// It neither limits the body nor drops repeats; a `Receiver` adds both.
+///
+/// ```
+/// use hookward::testing::{Sender, doquill};
+/// use hookward::{Provider, Verifier, VerifyError};
+///
+/// let sender = Sender::random(Provider::doquill());
+/// let verifier = Verifier::new(Provider::doquill(), [sender.secret()])?;
+/// let signed = sender.request(doquill::ping()).sign();
+///
+/// let delivery = verifier.verify(&signed.headers, signed.body)?;
+/// assert_eq!(delivery.event_type(), Some("webhook.ping"));
+/// assert!(matches!(verifier.verify(&signed.headers, "{}"), Err(VerifyError::Mismatch)));
+/// # Ok::<(), hookward::BoxError>(())
+/// ```
 pub struct Verifier {
     rules: Rules,
     keys: Keys,
@@ -57,15 +71,19 @@ impl Verifier {
         Ok(self.rules.verify(&self.keys, head, &screened, body.into())?.0)
     }
 
-    /// Verifies a request and gives its events, each with its own id and type. Use it for a provider
-    /// that sends [batches](Provider::batch): the other methods give the request whole, with no id.
+    /// Verifies a request and returns its events, each with its own id and type. Use it for a provider
+    /// that sends [batches](Provider::batch): the other methods return the whole request, with no id.
     ///
     /// ```
-    /// # use hookward::{BoxError, Head, Verifier};
-    /// fn ids(verifier: &Verifier, head: &Head<'_>, body: Vec<u8>) -> Result<Vec<String>, BoxError> {
-    ///     let events = verifier.verify_events(head, body)?;
-    ///     Ok(events.iter().filter_map(|event| event.id().map(str::to_owned)).collect())
-    /// }
+    /// # use hookward::{Head, Provider, Verifier, provider::Field, scheme::Hmac, testing::Sender};
+    /// let acme = Provider::new("acme", "signature", Hmac::sha256("{body}")).batch("*").id(Field::body("id"));
+    /// let sender = Sender::random(acme.clone());
+    /// let signed = sender.request(r#"[{"id":"a"},{"id":"b"}]"#).sign();
+    ///
+    /// let head = Head::new("/", None, &signed.headers);
+    /// let events = Verifier::new(acme, [sender.secret()])?.verify_events(&head, signed.body.clone())?;
+    /// assert_eq!(Vec::from_iter(events.iter().map(|event| event.id())), [Some("a"), Some("b")]);
+    /// # Ok::<(), hookward::BoxError>(())
     /// ```
     pub fn verify_events(
         &self,

@@ -9,14 +9,14 @@ use super::{Keys, id};
 use crate::{
     ConfigError, Delivery, Head, Provider, VerifyError,
     delivery::Contents,
-    event::{Document, is_form, strict},
+    document::{Document, is_form, strict},
     provider::HeaderNames,
     scheme::{Message, SignatureKey},
 };
 
 pub(crate) type Clock = Box<dyn Fn() -> SystemTime + Send + Sync>;
 
-/// A checked provider and a clock: all of verification but the keys, which may vary by tenant.
+/// Everything that verification needs except the keys, which may vary by tenant.
 pub(crate) struct Rules {
     pub(crate) provider: Provider,
     pub(crate) clock: Clock,
@@ -25,7 +25,7 @@ pub(crate) struct Rules {
     signed_paths: Vec<String>,
 }
 
-/// Headers that passed every check that needs no body.
+/// Proof that the headers passed the checks that can be made before the body is read.
 pub(crate) struct Screened<'a> {
     names: &'a HeaderNames,
     id: Option<&'a str>,
@@ -81,8 +81,8 @@ impl Rules {
         Ok(screened)
     }
 
-    /// Gives `check` the request as a message, or each event if each has its own signature. All
-    /// must pass, and the last result is returned.
+    /// Runs `check` on the request, or on each event if the events of a batch are signed separately.
+    /// Every call must succeed, and the last result is returned.
     pub(crate) fn each_message<T>(
         &self,
         head: &Head<'_>,
@@ -131,7 +131,8 @@ impl Rules {
         }
         let has_own_id = provider.batch.is_none() && !names.id.is_empty();
         let id = if has_own_id { id::read(names, head, &document)? } else { None };
-        // The longer limit is for retries, and what lacks the id that they have is not retried.
+        // The extended age limit exists for retries. Requests without an id, such as Slack's
+        // commands, are never retried, so the normal tolerance applies to them.
         if let (None, Some(timestamp)) = (&id, screened.timestamp)
             && has_own_id
             && provider.retries_reuse_timestamp
@@ -159,7 +160,7 @@ impl Rules {
         Ok((Delivery(Arc::new(contents)), &*matched.key))
     }
 
-    /// A verified request's events. Each shares the request's bytes.
+    /// Splits a verified request into its events, without copying the body.
     pub(crate) fn events(
         &self,
         head: &Head<'_>,
@@ -174,7 +175,7 @@ impl Rules {
                 events
             }
             Err(error @ VerifyError::TooManyEvents(_)) => return Err(error),
-            // It is authentic, so the handler gets it whatever its shape.
+            // The body is authentic, so it is delivered whole even though it is not the expected array.
             Ok(None) | Err(_) => vec![&request.body()[..]],
         };
         let header_type =
@@ -182,7 +183,7 @@ impl Rules {
         let event = |body: &[u8]| {
             let mut event = Delivery(Arc::new(Contents {
                 origin: request.0.origin.clone(),
-                // One event's unusable id must not cost the others their delivery.
+                // An invalid id disables dedupe for this event only, and does not fail the batch.
                 id: id::read(screened.names, head, &Document::new(None, body)).ok().flatten(),
                 event_type: OnceLock::new(),
                 headers: headers.clone(),

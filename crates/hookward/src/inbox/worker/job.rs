@@ -1,6 +1,6 @@
 //! One call of a handler, with its transaction.
 
-use std::{future::pending, pin::pin, sync::Arc, time::Duration};
+use std::{future::pending, sync::Arc, time::Duration};
 
 use tokio::{sync::OwnedSemaphorePermit, time::Instant};
 use tracing::Instrument;
@@ -103,14 +103,14 @@ impl Job {
             }
         }
         let deadline = Instant::now() + source.timeout;
-        let handling = pin!(async {
+        let handling = async {
             let deliveries =
                 Vec::from_iter(self.deliveries.iter().map(|held| held.delivery.clone()));
             (source.handler)(&deliveries, transaction)?.await?;
             // Waits for the transaction to be dropped: the handler may have moved it to another
             // task.
             Ok(returned.await.ok())
-        });
+        };
         let revoked = async {
             match opened.await {
                 Ok(revocation) => revocation.await,

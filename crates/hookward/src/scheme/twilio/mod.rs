@@ -10,7 +10,7 @@ use super::{
     Coverage, Encoding, KeyFormat, Material, Message, Protection, Scheme, SignatureKey, Signer,
     encoding::Syntax, hmac::init_mac,
 };
-use crate::{SecretError, VerifyError, event::looks_like_json};
+use crate::{SecretError, VerifyError, document::looks_like_json};
 
 /// Fields are sorted before anything is verified, so their number is bounded.
 const MAX_FORM_FIELDS: usize = 4096;

@@ -6,7 +6,7 @@ use std::iter;
 use http::Uri;
 use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use crate::{Head, event::group_fields};
+use crate::{Head, document::group_fields};
 
 /// What the WHATWG URL standard escapes in a path, and in a query.
 const PATH: &AsciiSet = &QUERY.remove(b'\'').add(b'^').add(b'`').add(b'{').add(b'}');

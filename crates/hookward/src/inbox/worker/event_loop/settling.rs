@@ -1,6 +1,6 @@
 //! Collects outcomes, writes them to the store in batches, and reports dead letters.
 
-use std::{mem::take, pin::pin};
+use std::mem::take;
 
 use tokio::time::Instant;
 

@@ -1,4 +1,4 @@
-//! Walks down a dotted path in JSON, without building what it passes.
+//! Follows a dotted path into JSON, skipping everything else without allocating it.
 
 use std::{borrow::Cow, fmt};
 
@@ -7,7 +7,7 @@ use serde::{
     de::{DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor},
 };
 
-/// Gives what is at `path` to `seed`. A number in the path is a key, or an array's index.
+/// Deserializes the value at `path` with `seed`. A number in the path is a key, or an array's index.
 pub(super) struct Seek<'a, S, T> {
     pub(super) path: &'a str,
     pub(super) seed: S,

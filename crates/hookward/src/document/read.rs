@@ -13,7 +13,7 @@ use super::{
     variant::Variant,
 };
 
-/// A verified body, as the JSON or form that it holds.
+/// A request body, classified as JSON or as a form.
 pub(crate) enum Document<'a> {
     Json(Cow<'a, [u8]>),
     Form(&'a [u8]),
@@ -34,8 +34,8 @@ fn without_bom(body: &[u8]) -> &[u8] {
 
 impl<'a> Document<'a> {
     pub(crate) fn new(content_type: Option<&str>, body: &'a [u8]) -> Self {
-        // The content type is unsigned. If it alone decided, a replay could have a string inside
-        // signed JSON read as form fields.
+        // The content type is not signed. If it alone chose the format, an attacker could replay
+        // signed JSON as a form, and have a string inside it parsed as form fields.
         if !content_type.map(str::as_bytes).is_some_and(is_form) || looks_like_json(body) {
             return Self::Json(without_bom(body).into());
         }
@@ -94,25 +94,26 @@ impl<'a> Document<'a> {
         {
             return Ok(event);
         }
-        // A variant that holds an `Option` expects its data to be absent at times.
+        // For a variant that holds an `Option`, missing data reads as `None`.
         self.read_whole(variant).or_else(|error| match self {
             Self::Json(_) => variant.deserialize(Value::Null).map_err(|_| error),
             Self::Form(_) => Err(error),
         })
     }
 
-    /// The event's data as JSON, by the same rule.
+    /// The event's data as unparsed JSON, or the whole body if there is nothing at `data_path`.
     pub(crate) fn raw_data(&self, data_path: &str) -> Result<Box<RawValue>, ParseError> {
         if let Self::Form(_) = self {
             return serde_json::value::to_raw_value(&self.read::<Value>()?)
                 .map_err(|error| ParseError::at(".", error));
         }
-        // Raw JSON is never decoded, so no error would ask for the repair.
+        // Raw JSON is not decoded, so an unpaired surrogate would raise no error: repair it up front.
         let repaired = self.repaired();
         let document = repaired.as_ref().unwrap_or(self);
         document.read_at(data_path, PhantomData)?.map_or_else(|| document.read(), Ok)
     }
 
+    /// A copy with unpaired surrogates replaced, or `None` if there are none.
     fn repaired(&self) -> Option<Self> {
         match self {
             Self::Json(json) => Some(Self::Json(surrogates::replace_unpaired(json)?.into())),
@@ -150,7 +151,7 @@ impl<'a> Document<'a> {
     fn read_at<T>(&self, path: &str, seed: impl Seed<T>) -> Result<Option<T>, ParseError> {
         match self {
             Self::Form(form) => read_form(form, path, seed),
-            // Few bodies need the repair, so only one that failed is searched for it.
+            // Unpaired surrogates are rare, so they are looked for only after a parse has failed.
             Self::Json(json) => read_json(json, path, seed).or_else(|error| {
                 let repaired = surrogates::replace_unpaired(json).ok_or(error)?;
                 read_json(&repaired, path, seed)
@@ -195,7 +196,7 @@ fn read_json<T>(json: &[u8], path: &str, seed: impl Seed<T>) -> Result<Option<T>
     match read.and_then(|()| reader.end()) {
         Ok(()) => Ok(found),
         Err(error) if !error.is_data() => Err(ParseError::new(format!("it is not JSON: {error}"))),
-        // Tracking the path is slow, so only a body that failed is read again with it.
+        // Tracking the JSON path is slow, so it is done in a second pass, only to report an error.
         Err(error) => {
             let (mut reader, mut track) = (serde_json::Deserializer::from_str(json), Track::new());
             let seek = Seek { path, seed, found: &mut None, read_on: true };

@@ -1,4 +1,4 @@
-//! One event's way through an inline handler: claim its id, run, and record the outcome.
+//! Handles one event inline: claims its id, runs the handler, and records the outcome.
 
 use std::time::Duration;
 
@@ -16,10 +16,11 @@ use crate::{
     telemetry::metric,
 };
 
-/// With the store timeout, covers the time to record an outcome, so that two attempts never overlap.
+/// A lease lasts for the handler timeout, the store timeout and this margin. It therefore outlives
+/// the attempt and the recording of its outcome, and two attempts never overlap.
 const LEASE_MARGIN: Duration = Duration::from_secs(2);
 
-pub(super) struct Event<'a> {
+pub(super) struct InlineEvent<'a> {
     pub(super) receiver: &'a Receiver,
     pub(super) delivery: &'a Delivery,
     pub(super) span: &'a Span,
@@ -27,8 +28,8 @@ pub(super) struct Event<'a> {
 
 type Lease = Option<(Key, Token)>;
 
-impl Event<'_> {
-    /// The error is a reply in the handler's place: it was not run, or gave no answer.
+impl InlineEvent<'_> {
+    /// Returns the handler's response, or as the error a [`Reply`] to send instead of it.
     pub(super) async fn handle<F: Future<Output: Response>>(
         &self,
         handler: impl FnOnce(Delivery) -> F,
@@ -57,7 +58,7 @@ impl Event<'_> {
                 "another attempt is handling this id; if that is common, the handler is too slow",
             ))),
             Err(error) => {
-                // The claim may land all the same, and would then block retries for a whole lease.
+                // The claim may still have been written, and would block retries for a whole lease.
                 let Receiver(shared) = self.receiver.clone();
                 tokio::spawn(async move {
                     call_within(shared.store_timeout, shared.store.release_key(key, token)).await

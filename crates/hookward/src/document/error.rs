@@ -3,6 +3,17 @@ use std::fmt::Display;
 /// An authentic delivery does not fit the type asked for.
 ///
 /// The message says where and what was expected. It never quotes the body's values.
+///
+/// ```
+/// # use hookward::{Provider, Verifier, testing::Sender};
+/// # let sender = Sender::random(Provider::davi());
+/// # let signed = sender.request(r#"{"total":"secret"}"#).sign();
+/// # let delivery = Verifier::new(Provider::davi(), [sender.secret()])?.verify(&signed.headers, signed.body)?;
+/// // The body is {"total":"secret"}.
+/// let error = delivery.field::<u64>("total").unwrap_err();
+/// assert_eq!(error.to_string(), "the event does not parse: at total: expected u64 at line 1 column 17");
+/// # Ok::<(), hookward::BoxError>(())
+/// ```
 #[derive(Debug, Clone, thiserror::Error)]
 #[error("the event does not parse: {0}")]
 pub struct ParseError(String);
@@ -13,7 +24,7 @@ impl ParseError {
         Self(cause.into())
     }
 
-    /// Keeps only the words of a serde message that come from the Rust type.
+    /// Strips the body's values from a serde message, keeping only what the Rust type expected.
     pub(super) fn at(path: impl Display, error: impl Display) -> Self {
         let message = error.to_string();
         let about_a_value = ["invalid ", "unknown "].iter().any(|start| message.starts_with(start));
@@ -24,7 +35,7 @@ impl ParseError {
             }
             _ => "not a valid value".to_owned(),
         };
-        // A path may hold the keys of a map, which are the sender's text.
+        // A path can contain map keys, which the sender chose, so it is escaped and truncated.
         let path: String = path.to_string().escape_debug().take(200).collect();
         Self(format!("at {path}: {cause}"))
     }

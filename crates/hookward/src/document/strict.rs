@@ -1,7 +1,8 @@
 //! Reads JSON that is not verified yet, or that is signed only in part.
 //!
-//! Parsers differ on a repeated key, so one could be verified and the other handled. Here a
-//! repeated key on a wanted path is an error. The cost is linear, and nothing else is built.
+//! Parsers disagree on which value of a duplicate key counts, so one value could be verified and
+//! the other handled. Here a duplicate key on a requested path is an error. Time is linear in the
+//! input, and other values are skipped without being allocated.
 
 use std::fmt;
 
@@ -61,7 +62,7 @@ fn at<'a>(json: &'a str, path: &str) -> Result<Option<&'a str>, VerifyError> {
     Ok(found.pop().map(|(_, raw)| raw))
 }
 
-/// `wanted` has each whole path, and what is left of it at this depth.
+/// Each item of `wanted` is a full path and the part of it that remains at this depth.
 fn find<'p, 'a>(
     json: &'a str,
     wanted: &[(&'p str, &'p str)],
@@ -110,7 +111,7 @@ impl<'a> Visitor<'a> for Members<'_, '_, 'a> {
     }
 }
 
-/// Stops one item past the limit.
+/// Collects an array's items, stopping at one more than `MAX_EVENTS`.
 struct Items<'v, 'a>(&'v mut Vec<&'a str>);
 
 impl<'a> Visitor<'a> for Items<'_, 'a> {

@@ -1,5 +1,5 @@
-//! JSON allows half a surrogate pair, as a sender writes when it cuts text inside an emoji.
-//! A Rust string cannot hold one.
+//! JSON allows an unpaired UTF-16 surrogate, which a sender emits when it truncates a string in the
+//! middle of an emoji. A Rust string cannot hold one.
 
 const ESCAPE_BYTES: usize = 6;
 

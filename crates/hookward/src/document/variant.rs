@@ -1,5 +1,7 @@
-//! Drives a plain derived enum from an event type and its data, which serde's own enum
-//! representations cannot do without buffering or hiding a malformed variant.
+//! Deserializes a plain derived enum from an event type and its data.
+//!
+//! serde's tagged enums do not fit: they buffer the data when the tag comes last, and an untagged
+//! fallback for unknown types would also swallow a known type with malformed data.
 
 use std::marker::PhantomData;
 
@@ -24,6 +26,7 @@ pub(crate) fn variant_names<'de, E: Deserialize<'de>>() -> Result<Names, ParseEr
         .ok_or_else(|| ParseError::new("OrUnknown needs a plain enum, with no `tag` or `untagged`"))
 }
 
+/// A deserializer that only records the variant names that a derived enum passes to it.
 struct Probe<'a>(&'a mut Option<Names>);
 
 impl<'de> Deserializer<'de> for Probe<'_> {

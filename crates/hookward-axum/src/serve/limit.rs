@@ -10,19 +10,19 @@ use tokio::time::sleep_until;
 use super::activity::Activity;
 
 const MAX_WAITING: usize = 4096;
-/// How many are evicted at a time, so that the connections are not sorted for every newcomer.
+/// How many are evicted at a time, so that the list is not sorted on every accept.
 const BATCH: usize = 256;
 /// An evicted connection that is still making progress may finish its request.
-pub(super) const EVICTED_PATIENCE: Duration = Duration::from_millis(500);
+pub(super) const EVICTION_GRACE: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
-pub(super) struct Crowd {
+pub(super) struct ConnectionLimit {
     connections: Vec<Weak<Activity>>,
-    /// Those that were waiting at the last count, and all admitted since.
+    /// An upper bound: the connections that were waiting at the last count, plus all accepted since.
     maybe_waiting: usize,
 }
 
-impl Crowd {
+impl ConnectionLimit {
     pub(super) fn admit(&mut self) -> Arc<Activity> {
         let activity = Arc::new(Activity::new());
         self.connections.push(Arc::downgrade(&activity));
@@ -36,7 +36,7 @@ impl Crowd {
         }
     }
 
-    pub(super) async fn free_files(&mut self) {
+    pub(super) async fn free_descriptors(&mut self) {
         self.evict(|waiting| waiting.div_ceil(2)).await;
     }
 
@@ -50,9 +50,9 @@ impl Crowd {
         self.maybe_waiting = waiting.len() - excess;
         waiting.truncate(excess);
 
-        // In a burst even the oldest are new, and accepting pauses while they get their chance.
+        // In a burst even the oldest connections are new, so pause accepting until their grace ends.
         if let Some((newest, _)) = waiting.last() {
-            sleep_until(*newest + EVICTED_PATIENCE).await;
+            sleep_until(*newest + EVICTION_GRACE).await;
         }
         for activity in waiting.iter().filter_map(|(_, activity)| activity.upgrade()) {
             activity.evicted.notify_one();
