@@ -26,16 +26,11 @@ fn row(name: &str, [usual, large]: [f64; 2]) {
     println!("| {name} | {usual:.1} µs | {large:.1} µs |");
 }
 
-fn verifying(
-    name: &str,
-    verifier: &Verifier,
-    is_good: bool,
-    request: impl Fn(usize) -> SignedRequest,
-) {
+fn verifying(name: &str, verifier: &Verifier, request: impl Fn(usize) -> SignedRequest) {
     let requests = SIZES.map(request);
     let verify = |signed: &SignedRequest| {
         let head = Head::new("/", signed.query.as_deref(), &signed.headers);
-        assert_eq!(verifier.verify_head(&head, signed.body.clone()).is_ok(), is_good);
+        verifier.verify_head(&head, signed.body.clone()).unwrap();
     };
     row(name, best_of(20, |index| per_call(50, || verify(&requests[index]))));
 }
@@ -90,16 +85,7 @@ pub fn run() {
     };
     let v1a = Sender::new(Provider::standard(), labelled("whsk", &private)).unwrap();
     let verifier = Verifier::new(Provider::standard(), [labelled("whpk", &public)]).unwrap();
-    verifying("Verify `v1a`", &verifier, true, |size| v1a.request(json(size)).sign());
-
-    let verifier = Verifier::new(Provider::doquill(), [Secret::new(SECRET)]).unwrap();
-    let decoys = format!("v1,{} ", BASE64_STANDARD.encode([0; 32])).repeat(99);
-    verifying("Verify the last of 100 signatures", &verifier, true, |size| {
-        sender().request(json(size)).header("webhook-signature", &decoys).sign()
-    });
-    verifying("Refuse a stale request", &verifier, false, |size| {
-        sender().request(json(size)).stale().sign()
-    });
+    verifying("Verify `v1a`", &verifier, |size| v1a.request(json(size)).sign());
 
     block_on(inline_deliveries());
     command_line();

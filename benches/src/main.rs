@@ -1,6 +1,7 @@
 //! Runs one section of the benchmarks. `benches/run` runs them all.
 
 mod admin;
+mod chart;
 mod contender;
 mod database;
 mod dedupe;
@@ -24,6 +25,7 @@ fn main() {
         ["dedupe"] => dedupe::run(),
         ["features"] => features::run(),
         ["end-to-end", ref only @ ..] => runtime().block_on(end_to_end::run(only)),
+        ["chart"] => chart::run(),
         ["inbox"] => runtime().block_on(inbox::run()),
         ["admin"] => admin::run(),
         ["drain"] => drain::run(),
