@@ -220,6 +220,20 @@ async fn a_url_keeps_its_place_in_the_queue_until_the_sender_retries() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_burst_is_gone_by_the_senders_retry_even_if_the_vendor_hangs_on_it() {
+    for burst in [100, 990, 1500] {
+        let (key, site, receiver) = setup("sns");
+        let signed = sender(named("sns"), &key).request("{}").sign();
+        (0..burst).for_each(|number| site.serve(&SNS.replace("-test", &format!("-{number}")), ""));
+        let _burst = flood(&receiver, &signed, burst, Duration::ZERO);
+        sleep(Duration::from_millis(1)).await;
+        assert_eq!(outcome(&receiver, &signed).await, Outcome::KeysUnavailable);
+        sleep(Duration::from_secs(20)).await;
+        assert_eq!(outcome(&receiver, &signed).await, Outcome::Handled, "{burst}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_full_queue_bounds_the_fetches_and_does_not_delay_a_key_in_use() {
     let (key, site, receiver) = setup("paypal");
     let signed = sender(named("paypal"), &key).request("{}").sign();

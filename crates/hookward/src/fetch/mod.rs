@@ -9,7 +9,7 @@
 //!
 //! - 20 run at once and at most 100 start in a second.
 //! - Up to 1,000 are queued or running, first come first served. Past that, a request that names
-//!   another gets 503.
+//!   another gets 503. A URL that has not been reached after 12 s leaves the queue.
 //! - Requests that name the same URL share one fetch, and it is not repeated for 10 s.
 //!
 //! A URL that has verified a request skips the queue, and is the last to be evicted from the cache

@@ -16,7 +16,7 @@ use std::{
 
 use tokio::{
     sync::{Semaphore, watch},
-    time::{Instant, sleep, sleep_until},
+    time::{self, Instant, sleep, sleep_until},
 };
 
 use crate::{BoxError, guard::call_within};
@@ -24,8 +24,10 @@ use crate::{BoxError, guard::call_within};
 const MAX_CONCURRENT: usize = 20;
 /// A fetch holds its slot for at least this long, which limits the rate to 100 a second.
 const MIN_SLOT_TIME: Duration = Duration::from_millis(200);
-/// Counts queued and running fetches. At full rate they take 10 s, and SNS retries after 20 s.
+/// Counts queued and running fetches. At full rate they take 10 s.
 const MAX_PENDING: usize = 1000;
+/// However slow the vendor is, a burst has left the queue before SNS retries, which is after 20 s.
+const MAX_WAIT: Duration = Duration::from_secs(12);
 /// After a fetch, its result answers for the URL for this long.
 const COOLDOWN: Duration = Duration::from_secs(10);
 
@@ -35,8 +37,8 @@ type Progress = watch::Receiver<Option<Result<(), String>>>;
 pub(super) struct FetchQueue {
     /// The fetches that are queued, running or cooling down, by URL.
     fetches: Mutex<HashMap<String, Progress>>,
-    places: Arc<Semaphore>,
-    slots: Semaphore,
+    pending: Arc<Semaphore>,
+    running: Semaphore,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -58,8 +60,8 @@ impl FetchQueue {
     pub(super) fn new() -> Arc<Self> {
         Arc::new(Self {
             fetches: Mutex::default(),
-            places: Arc::new(Semaphore::new(MAX_PENDING)),
-            slots: Semaphore::new(MAX_CONCURRENT),
+            pending: Arc::new(Semaphore::new(MAX_PENDING)),
+            running: Semaphore::new(MAX_CONCURRENT),
         })
     }
 
@@ -79,7 +81,7 @@ impl FetchQueue {
         if let Some(progress) = fetches.get(url) {
             return Ok(Ticket { is_first: false, progress: progress.clone() });
         }
-        let place = (trust == Trust::Unverified).then(|| self.places.clone().try_acquire_owned());
+        let place = (trust == Trust::Unverified).then(|| self.pending.clone().try_acquire_owned());
         let place = place.transpose().map_err(|_| {
             format!("{MAX_PENDING} other URLs are waiting to be fetched; they are probably forged")
         })?;
@@ -90,8 +92,17 @@ impl FetchQueue {
         let (entry, fetch) = (Entry { queue: self.clone(), url: url.to_owned() }, fetch());
         tokio::spawn(async move {
             let slot = match trust {
-                Trust::Unverified => entry.queue.slots.acquire().await.ok(),
                 Trust::Verified => None,
+                Trust::Unverified => match time::timeout(MAX_WAIT, entry.queue.running.acquire())
+                    .await
+                {
+                    Ok(slot) => slot.ok(),
+                    // No cooldown follows, so the sender's retry can queue the URL again.
+                    Err(_) => {
+                        result.send_replace(Some(Err("other fetches kept it waiting".to_owned())));
+                        return;
+                    }
+                },
             };
             let started = Instant::now();
             let fetched = call_within(timeout, fetch).await;
