@@ -1,4 +1,5 @@
-//! The types that a handler reads. Hookward and its peers read the same fields.
+//! The types that a handler reads. Hookward and its peers read the same fields of the data.
+//! Through `OrUnknown`, only the type is read from the envelope.
 #![expect(dead_code, reason = "the events are parsed as a handler would need them, and dropped")]
 
 use std::collections::HashMap;

@@ -54,8 +54,10 @@ impl Stack {
             Self::DoquillEvent(receiver) => {
                 post(take::<WebhookEvent>).route_layer(WebhookLayer::new(receiver))
             }
-            Self::OrUnknown(receiver) => post(take::<WebhookEvent<OrUnknown<W::Enum>>>)
-                .route_layer(WebhookLayer::new(receiver)),
+            Self::OrUnknown(receiver) => post(async |webhook: WebhookEvent<OrUnknown<W::Enum>>| {
+                take(known(webhook.event)).await
+            })
+            .route_layer(WebhookLayer::new(receiver)),
             Self::Struct(receiver) => {
                 post(take::<WebhookEvent<W>>).route_layer(WebhookLayer::new(receiver))
             }
@@ -83,7 +85,7 @@ impl Stack {
                 web::post().to(take::<WebhookEvent>).wrap(Webhook::new(receiver))
             }
             Self::OrUnknown(receiver) => web::post()
-                .to(take::<WebhookEvent<OrUnknown<W::Enum>>>)
+                .to(|webhook: WebhookEvent<OrUnknown<W::Enum>>| take(known(webhook.event)))
                 .wrap(Webhook::new(receiver)),
             Self::Struct(receiver) => {
                 web::post().to(take::<WebhookEvent<W>>).wrap(Webhook::new(receiver))
@@ -120,6 +122,14 @@ impl Stack {
                 app.call(request).await.unwrap().status().as_u16()
             }))
         })
+    }
+}
+
+/// An unknown event would also get 200, without having been parsed.
+fn known<E>(event: OrUnknown<E>) -> E {
+    match event {
+        OrUnknown::Known(event) => event,
+        OrUnknown::Unknown(event) => panic!("{event:?} is missing from the enum"),
     }
 }
 

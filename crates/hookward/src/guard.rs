@@ -16,7 +16,8 @@ pub(crate) enum Interrupted {
     TimedOut,
 }
 
-/// Runs `future` until the `deadline`, and catches a panic in it.
+/// Runs `future` until the `deadline`, and catches a panic in it. `future` has been dropped by the
+/// time this completes, so the caller can then release whatever it was using.
 pub(crate) fn guarded<F: Future>(
     future: F,
     deadline: Instant,

@@ -49,7 +49,8 @@ impl<'a> Document<'a> {
         }
     }
 
-    /// The string or number at a dotted path. It stops reading as soon as it has the value.
+    /// The string or number at a dotted path. It stops reading as soon as it has the value, so for
+    /// malformed JSON or a duplicate key it is unspecified which value it returns.
     pub(crate) fn text_at(&self, path: &str) -> Option<String> {
         if let Self::Json(json) = self
             && let Some(text) = last_string_member(json, path)

@@ -337,8 +337,8 @@ impl Provider {
 
     /// The format of the secrets that the sender issues. A secret in any other format is refused at
     /// start-up.
-    pub fn secret_format(mut self, form: SecretFormat) -> Self {
-        self.secret_format = Some(form);
+    pub fn secret_format(mut self, format: SecretFormat) -> Self {
+        self.secret_format = Some(format);
         self
     }
 

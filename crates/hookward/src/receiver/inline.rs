@@ -36,7 +36,6 @@ impl InlineEvent<'_> {
     ) -> Result<F::Output, Reply> {
         let (shared, start) = (&self.receiver.0, Instant::now());
         let lease = self.claim().await?;
-        // A handler that timed out is dropped here, before its id is released.
         let handling = handler(self.delivery.clone()).instrument(self.span.clone());
         let result = guarded(handling, start + shared.handler_timeout).await;
         metric!(histogram, "hookward_handler_seconds", "provider" => shared.rules.provider.name(); record(start.elapsed()));
