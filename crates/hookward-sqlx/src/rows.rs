@@ -82,16 +82,31 @@ pub(crate) type EntryRow =
     (i64, String, String, Text, Text, Text, Text, String, bool, i64, i64, i64, Text);
 
 pub(crate) fn entry(row: EntryRow) -> Entry {
-    let mut entry = Entry::new(row.0, row.1, row.2, time(row.10));
-    entry.tenant = row.3;
-    entry.id = row.4;
-    entry.event_type = row.5;
-    entry.order_key = row.6;
-    entry.state = state(&row.7);
-    entry.is_erased = row.8;
-    entry.attempts = count(row.9);
-    entry.due_at = time(row.11);
-    entry.last_error = row.12;
+    let (
+        number,
+        endpoint,
+        provider,
+        tenant,
+        id,
+        event_type,
+        order_key,
+        stored_state,
+        is_erased,
+        attempts,
+        received_at,
+        due_at,
+        last_error,
+    ) = row;
+    let mut entry = Entry::new(number, endpoint, provider, time(received_at));
+    entry.tenant = tenant;
+    entry.id = id;
+    entry.event_type = event_type;
+    entry.order_key = order_key;
+    entry.state = state(&stored_state);
+    entry.is_erased = is_erased;
+    entry.attempts = count(attempts);
+    entry.due_at = time(due_at);
+    entry.last_error = last_error;
     entry
 }
 

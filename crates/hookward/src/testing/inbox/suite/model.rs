@@ -24,7 +24,7 @@ enum Action {
     Claim { lease: Duration },
     Renew,
     Settle { state: State, delay: Duration, error: Option<String>, progress: Progress },
-    CommitOutcome,
+    Commit,
     Rescue { held: Vec<Token>, abandoned: Vec<Token> },
     Retry,
     Erase,
@@ -67,7 +67,7 @@ pub(super) async fn agrees_with_the_model(store: &impl InboxStore, seed: u64) {
                     },
                 }
             }
-            14 => Action::CommitOutcome,
+            14 => Action::Commit,
             15 | 16 => {
                 let kind = random.u8(..4);
                 let token_if = |wanted| Vec::from_iter((kind == wanted).then_some(token));
@@ -130,7 +130,7 @@ async fn act(
                 states.into_iter().map(|(settled, state)| (settled == number, state)),
             ))
         }
-        Action::CommitOutcome => {
+        Action::Commit => {
             let open = store
                 .begin(&BeginParams { numbers: vec![number], token, commit_alone: false })
                 .await
