@@ -139,15 +139,17 @@ async fn a_missing_or_blank_secret_stops_the_start_and_is_named() {
 async fn the_sqlite_template_serves_metrics_with_no_label_from_a_request() {
     let metrics = free_address();
     let template = Template::start("sqlite-inbox", &[("METRICS_ADDR", &metrics.to_string())]).await;
-    let signed =
-        doquill_sender().request(doquill::envelope("from-request", "1")).id("from-request").sign();
-    template.client().status(DOQUILL, &signed.clone().tampered()).await;
-    template.client().status(DOQUILL, &signed).await;
-
     let scrape = async || {
         let request = axum::http::Request::get("/metrics").body(Default::default()).unwrap();
         String::from_utf8(Client::new(metrics).send(request).await.unwrap().body.into()).unwrap()
     };
+    // The alert on a silent endpoint needs this series before any delivery has arrived.
+    assert!(scrape().await.contains("hookward_last_delivery_timestamp_seconds{"));
+
+    let signed =
+        doquill_sender().request(doquill::envelope("from-request", "1")).id("from-request").sign();
+    template.client().status(DOQUILL, &signed.clone().tampered()).await;
+    template.client().status(DOQUILL, &signed).await;
     for line in [
         r#"hookward_deliveries_total{provider="doquill",outcome="stored"} 1"#,
         r#"hookward_deliveries_total{provider="doquill",outcome="bad_signature"} 1"#,

@@ -19,18 +19,19 @@ use metrics_exporter_prometheus::PrometheusBuilder;
 #[tokio::main]
 async fn main() -> Result<(), BoxError> {
     process::init_logging()?;
+    // Metrics get their own address, because the webhook's address is public. The recorder is
+    // installed first, because a receiver registers its metrics when it is built.
+    if let Ok(address) = env::var("METRICS_ADDR") {
+        PrometheusBuilder::new()
+            .with_http_listener(address.trim().parse::<SocketAddr>()?)
+            .install()?;
+    }
     let doquill =
         Receiver::builder(Provider::doquill()).secret_from_env("DOQUILL_WEBHOOK_SECRET").build()?;
     let davi = Receiver::builder(Provider::davi()).secret_from_env("DAVI_WEBHOOK_SECRET");
     let davi = davi.rotating(env::var("DAVI_ROTATING").is_ok_and(|value| value.trim() == "1"));
     let davi = env::var_os("DAVI_WEBHOOK_SECRET").map(|_| davi.build()).transpose()?;
     let downloads = Downloads::from_env()?;
-    // Metrics get their own address, because the webhook's address is public.
-    if let Ok(address) = env::var("METRICS_ADDR") {
-        PrometheusBuilder::new()
-            .with_http_listener(address.trim().parse::<SocketAddr>()?)
-            .install()?;
-    }
 
     let store = open(env::var("DATABASE_URL").as_deref().unwrap_or("sqlite://webhooks.db")).await?;
     let (doquill_inbox, davi_inbox) =
