@@ -37,7 +37,7 @@ async fn nginx(receiver: &Template, buffering: &str) -> (Process, Client) {
 
 #[tokio::test]
 #[ignore = "needs nginx; tests/run runs it"]
-async fn nginx_passes_the_largest_body_of_any_provider() {
+async fn nginx_passes_githubs_largest_body() {
     for framework in ["axum", "actix"] {
         let receiver = github::start(framework).await;
         let (_nginx, client) = nginx(&receiver, "on").await;

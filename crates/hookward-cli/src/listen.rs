@@ -114,7 +114,7 @@ async fn read(body: Body) -> Result<Bytes, (StatusCode, &'static str)> {
     match timeout(BODY_TIMEOUT, to_bytes(body, MAX_BODY_BYTES)).await {
         Ok(Ok(body)) => Ok(body),
         Ok(Err(_)) => {
-            Err((StatusCode::PAYLOAD_TOO_LARGE, "the body is over 25 MiB, or was cut short"))
+            Err((StatusCode::PAYLOAD_TOO_LARGE, "the body is over 50 MiB, or was cut short"))
         }
         Err(_) => Err((StatusCode::SERVICE_UNAVAILABLE, "the body took over 30 s")),
     }

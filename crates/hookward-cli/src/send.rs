@@ -50,7 +50,7 @@ impl Target {
 pub(crate) struct Send {
     #[command(flatten)]
     target: Target,
-    /// The body, or - for standard input; at most 25 MiB [default: a sample of the provider's]
+    /// The body, or - for standard input; at most 50 MiB [default: a sample of the provider's]
     file: Option<PathBuf>,
     /// Send this Doquill sample
     #[arg(long, value_name = "TYPE", conflicts_with = "file", ignore_case = true)]

@@ -12,7 +12,7 @@ use crate::{input, output, provider::ProviderOption, secret::SecretOption, url};
 
 #[derive(Args)]
 pub(crate) struct Sign {
-    /// The body, or - for standard input; at most 25 MiB. It is signed byte for byte
+    /// The body, or - for standard input; at most 50 MiB. It is signed byte for byte
     file: PathBuf,
     #[command(flatten)]
     provider: ProviderOption,

@@ -13,8 +13,8 @@ use anyhow::{Context, Result, ensure};
 use axum::body::Bytes;
 use http::{HeaderName, HeaderValue};
 
-/// GitHub's limit.
-pub(crate) const MAX_BODY_BYTES: usize = 25 << 20;
+/// The largest limit of any built-in provider, which is Postmark's.
+pub(crate) const MAX_BODY_BYTES: usize = 50 << 20;
 const MAX_TEXT_BYTES: usize = 64 << 10;
 
 pub(crate) type Header = (String, String);

@@ -25,7 +25,7 @@ use crate::{
 
 #[derive(Args)]
 pub(crate) struct Verify {
-    /// The raw body, or - for standard input; at most 25 MiB
+    /// The raw body, or - for standard input; at most 50 MiB
     file: PathBuf,
     #[command(flatten)]
     provider: ProviderOption,

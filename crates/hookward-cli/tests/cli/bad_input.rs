@@ -109,7 +109,7 @@ fn a_provider_file_with_a_very_deep_path_is_refused() {
 
 #[test]
 fn a_body_has_a_limit() {
-    Shell::new().pipe(&" ".repeat((25 << 20) + 1), "verify -").complains(2, "over the limit");
+    Shell::new().pipe(&" ".repeat((50 << 20) + 1), "verify -").complains(2, "over the limit");
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! The built-in providers, by how they sign. The manual's tables give their sources and limits.
+//! The built-in providers, by how they sign. The manual's page "Providers" lists their limits.
 //!
 //! A provider is given no id if two of its events could share one. Deduplication would drop the
 //! second, and handling a repeat is better than losing an event.
