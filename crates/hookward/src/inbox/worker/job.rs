@@ -1,4 +1,7 @@
 //! One call of a handler, with its transaction.
+//!
+//! The store's futures are boxed here. A job is copied several times on its way to its task, and
+//! with Postgres's large futures inline, those copies made a backlog drain about 30% more slowly.
 
 use std::{future::pending, sync::Arc, time::Duration};
 
@@ -70,7 +73,7 @@ impl Job {
 
         let result = match (result, open.or_else(|| channels.returned.try_recv().ok())) {
             (result, None) => result,
-            (JobResult::Succeeded, Some(open)) => match step(store.commit(open)).await {
+            (JobResult::Succeeded, Some(open)) => match Box::pin(step(store.commit(open))).await {
                 Ok(CommitOutcome::Committed) => JobResult::Succeeded,
                 Ok(CommitOutcome::LeaseLost) => JobResult::Stopped,
                 Ok(CommitOutcome::Conflict) => JobResult::Conflict,
@@ -79,7 +82,7 @@ impl Job {
                 ),
             },
             (result, Some(open)) => {
-                store.rollback(open).await;
+                Box::pin(store.rollback(open)).await;
                 result
             }
         };
@@ -97,7 +100,7 @@ impl Job {
         if let Some(suspect) = self.suspect() {
             let changes = &[source.attempt_in_advance(suspect.clone())];
             let params = SettleParams { endpoint: source.endpoint(), changes };
-            let recorded = step(source.store().settle(params)).await;
+            let recorded = Box::pin(step(source.store().settle(params))).await;
             if !recorded.is_ok_and(|states| states == [(suspect.number, State::Running)]) {
                 return (JobResult::Stopped, None);
             }
