@@ -1,21 +1,30 @@
-use std::sync::{
-    Arc,
-    atomic::{AtomicUsize, Ordering::Relaxed},
+use std::{
+    collections::BTreeSet,
+    future::ready,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+    time::Duration,
 };
 
+use axum::{body::Body, extract::Request};
 use hookward::{
-    Head, Provider, Verifier,
+    Delivery, Head, Provider, Verifier,
     inbox::{Filter, Inbox, InboxAdmin, InboxStore},
     provider::Field,
     scheme::Hmac,
     testing::{MemoryInboxStore, Sender, StoreFault},
 };
+use hookward_axum::WebhookLayer;
 use hookward_tests::{all_providers, pair};
+use tower::{Layer, ServiceExt, service_fn};
 
 use crate::stack::{Server, Stack, Step, from_inbox};
 
 crate::on_every_stack!(
     a_retry_runs_only_the_events_that_did_not_succeed,
+    events_that_always_fail_do_not_starve_the_rest_of_their_batch,
     each_event_is_filtered_and_stored_by_itself,
 );
 
@@ -26,8 +35,11 @@ fn acme() -> Provider {
         .event_type([Field::body("type")])
 }
 
+fn event(id: usize) -> String {
+    format!(r#"{{"id":{id},"type":"{}"}}"#, ["even", "odd"][id % 2])
+}
+
 fn batch(ids: impl IntoIterator<Item = usize>) -> String {
-    let event = |id| format!(r#"{{"id":{id},"type":"{}"}}"#, ["even", "odd"][id % 2]);
     format!(r#"{{"events":[{}]}}"#, Vec::from_iter(ids.into_iter().map(event)).join(", "))
 }
 
@@ -51,6 +63,35 @@ async fn a_retry_runs_only_the_events_that_did_not_succeed(stack: Stack) {
     assert_eq!(server.client.status("/hook", &sender.request(batch([])).sign()).await, 200);
 }
 
+async fn events_that_always_fail_do_not_starve_the_rest_of_their_batch(stack: Stack) {
+    let without_ids = Provider::new("acme", "signature", Hmac::sha256("{body}")).batch("events.*");
+    for provider in [acme(), without_ids] {
+        for fault in [Step::Answer(500), Step::Panic, Step::WaitThen(200)] {
+            let (sender, builder) = pair(provider.clone());
+            let builder = builder.handler_timeout(Duration::from_millis(200));
+            let server = stack.serve(builder, &[]).await;
+            server
+                .handler
+                .always
+                .lock()
+                .unwrap()
+                .extend([1, 3].map(|id| (event(id).into(), fault)));
+
+            let signed = sender.request(batch(1..=5)).sign();
+            let reached = || {
+                BTreeSet::from_iter(server.handler.started().iter().map(|run| run.body().clone()))
+            };
+            for attempt in 1.. {
+                assert!(server.client.status("/hook", &signed).await >= 500);
+                if reached().len() == 5 {
+                    break;
+                }
+                assert!(attempt < 5, "the retries reached only {:?}", reached());
+            }
+        }
+    }
+}
+
 async fn each_event_is_filtered_and_stored_by_itself(stack: Stack) {
     let (sender, builder) = pair(acme());
     let server = stack.serve(builder.only(["odd"]), &[]).await;
@@ -68,9 +109,28 @@ async fn each_event_is_filtered_and_stored_by_itself(stack: Stack) {
 }
 
 #[tokio::test]
+async fn an_event_that_always_fails_a_tower_service_does_not_starve_the_rest() {
+    let (sender, builder) = pair(acme());
+    let handled = Arc::new(AtomicUsize::new(0));
+    let service = WebhookLayer::new(builder.build().unwrap()).layer(service_fn({
+        let handled = handled.clone();
+        move |request: Request| {
+            let is_poison = request.extensions().get::<Delivery>().unwrap().id() == Some("2");
+            handled.fetch_add(usize::from(!is_poison), Relaxed);
+            ready(if is_poison { Err("a bug") } else { Ok(()) })
+        }
+    }));
+    let signed = sender.request(batch(1..=4)).sign();
+    for _ in 0..3 {
+        assert_eq!(service.clone().oneshot(signed.to_http::<Body>("/")).await.err(), Some("a bug"));
+    }
+    assert_eq!(handled.load(Relaxed), 3);
+}
+
+#[tokio::test]
 async fn a_batch_has_a_limit() {
     let (sender, builder) = pair(acme());
-    let builder = builder.store_timeout(std::time::Duration::from_secs(60));
+    let builder = builder.store_timeout(Duration::from_secs(60));
     let server = Stack::new(false, false).serve(builder, &[]).await;
     for (count, status, stored) in [(10_001, 413, 0), (10_000, 200, 10_000)] {
         assert_eq!(

@@ -54,6 +54,8 @@ pub enum Step {
 
 pub struct Handler {
     script: Mutex<VecDeque<Step>>,
+    /// What to do every time for these bodies, in place of the script.
+    pub always: Mutex<BTreeMap<Bytes, Step>>,
     started: Mutex<Vec<Delivery>>,
     finished: Mutex<usize>,
     gate: Semaphore,
@@ -63,8 +65,9 @@ pub struct Handler {
 
 impl Handler {
     async fn run(&self, delivery: Delivery) -> u16 {
+        let always = self.always.lock().unwrap().get(delivery.body()).copied();
         self.started.lock().unwrap().push(delivery);
-        let step = self.script.lock().unwrap().pop_front();
+        let step = always.or_else(|| self.script.lock().unwrap().pop_front());
         let status = match step.unwrap_or(Step::Answer(200)) {
             Step::Answer(status) => status,
             Step::Panic => std::panic::resume_unwind(Box::new("a bug")),
@@ -136,6 +139,7 @@ impl Stack {
         let script = Mutex::new(script.iter().copied().collect());
         let handler = Arc::new(Handler {
             script,
+            always: Mutex::default(),
             started: Mutex::default(),
             finished: Mutex::default(),
             gate: Semaphore::new(0),

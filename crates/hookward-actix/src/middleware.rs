@@ -104,7 +104,7 @@ where
             let (slot, inner) = (&Cell::new(Some(request.into_parts().0)), &inner);
             let handled = verified.handle(|delivery| async move {
                 let Some(request) = slot.take() else {
-                    return Answer::from(request_lost());
+                    return Answer::RequestLost;
                 };
                 let mut request = with_delivery(ServiceRequest::from_request(request), delivery);
                 if let Some(path) = path {
@@ -113,17 +113,19 @@ where
                 match inner.call(request).await.map(ServiceResponse::into_parts) {
                     Ok((request, response)) => {
                         slot.set(Some(request));
-                        Answer(Ok(response))
+                        Answer::Response(response)
                     }
                     Err(error) => error.into(),
                 }
             });
             match (handled.await, slot.take()) {
-                (Ok(Answer(Ok(response))), Some(request)) => {
+                (Ok(Answer::Response(response)), Some(request)) => {
                     Ok(ServiceResponse::new(request, response).map_into_left_body())
                 }
-                (Ok(Answer(Ok(_))), None) => Err(request_lost()),
-                (Ok(Answer(Err((error, response)))), _) => {
+                (Ok(Answer::Response(_) | Answer::RequestLost), _) => {
+                    Err(as_error(Reply::new(Outcome::HandlerFailed)))
+                }
+                (Ok(Answer::Error(error, response)), _) => {
                     Err(InternalError::from_response(error, response).into())
                 }
                 (Err(reply), Some(request)) => {
@@ -134,12 +136,6 @@ where
         };
         Self::Future::new(Box::pin(receiving), |rest| drop(actix_web::rt::spawn(rest)))
     }
-}
-
-/// A handler that panicked, timed out or returned a service error has dropped the only copy of the
-/// request. The batch's later events then fail too, and run on the sender's retry.
-fn request_lost() -> Error {
-    as_error(Reply::new(Outcome::HandlerFailed))
 }
 
 fn raise_limits(request: &mut ServiceRequest, longest: Option<usize>) {
@@ -172,32 +168,39 @@ fn raise_limit<C: 'static>(request: &ServiceRequest, limits: &mut Extensions, co
     }
 }
 
-/// A handler's result. An error is rendered immediately, because the status of its response can
-/// differ from its `status_code`.
-struct Answer<B>(Result<HttpResponse<B>, (Error, HttpResponse)>);
+/// What came of passing one event to the inner service.
+enum Answer<B> {
+    Response(HttpResponse<B>),
+    /// An error is rendered immediately, because the status of its response can differ from its
+    /// `status_code`.
+    Error(Error, HttpResponse),
+    /// An earlier event panicked, timed out or returned a service error, and so dropped the only
+    /// copy of the request. This has no status, which ends the batch.
+    RequestLost,
+}
 
 impl<B> From<Error> for Answer<B> {
     fn from(error: Error) -> Self {
         let response = error.error_response();
-        Self(Err((error, response)))
+        Self::Error(error, response)
     }
 }
 
 impl<B> Response for Answer<B> {
     fn status(&self) -> Option<u16> {
-        Some(
-            self.0
-                .as_ref()
-                .map_or_else(|(_, response)| response.status(), HttpResponse::status)
-                .as_u16(),
-        )
+        match self {
+            Self::Response(response) => Some(response.status().as_u16()),
+            Self::Error(_, response) => Some(response.status().as_u16()),
+            Self::RequestLost => None,
+        }
     }
 
     fn set_status(&mut self, status: u16) {
         let Ok(status) = status.try_into() else { return };
-        match &mut self.0 {
-            Ok(response) => *response.status_mut() = status,
-            Err((_, response)) => *response.status_mut() = status,
+        match self {
+            Self::Response(response) => *response.status_mut() = status,
+            Self::Error(_, response) => *response.status_mut() = status,
+            Self::RequestLost => {}
         }
     }
 }

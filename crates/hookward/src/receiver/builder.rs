@@ -5,8 +5,8 @@ use std::{
 };
 
 use super::{
-    Receiver, Secrets, Shared, Tenant, body::Bodies, budget::Budget, report::Reporter,
-    running::Running, tenant::Lookup, wanted::WantedTypes,
+    Receiver, Secrets, Shared, Tenant, batch::ResumePoints, body::Bodies, budget::Budget,
+    report::Reporter, running::Running, tenant::Lookup, wanted::WantedTypes,
 };
 use crate::{
     BoxError, ConfigError, Head, Provider, Secret,
@@ -245,6 +245,7 @@ impl ReceiverBuilder {
             bodies: Bodies { limit: body_limit, timeout: self.body_timeout },
             budget: Budget::new(self.buffer_limit, body_limit),
             running: Running::new(self.max_handlers),
+            resume_points: ResumePoints::new(),
             handler_timeout: self.handler_timeout,
             store_timeout: self.store_timeout,
             rotating: self.rotating,

@@ -2,15 +2,9 @@
 
 use std::fmt;
 
-use tokio::time::Instant;
 use tracing::Span;
 
-use super::{
-    Receiver, Reply, Response,
-    inline::InlineEvent,
-    outcome::{Failure, Outcome},
-    running::Slot,
-};
+use super::{Receiver, Reply, Response, inline::InlineEvent, outcome::Failure, running::Slot};
 use crate::Delivery;
 
 /// An authentic request. [`Receiver::shutdown`] waits until it is dropped.
@@ -33,6 +27,9 @@ impl Verified<'_> {
     /// It returns the first failure, or else the last success. `Ok` is the handler's own response;
     /// `Err` is a [`Reply`] to send instead, which may be a success, such as for a duplicate.
     ///
+    /// A batch stops early at the handler timeout, or at a response that has no status. Its retry
+    /// starts there, and wraps around.
+    ///
     /// A panic or a timeout is caught only inside the future that `handler` returns.
     pub async fn handle<F: Future<Output: Response>>(
         self,
@@ -49,38 +46,6 @@ impl Verified<'_> {
         }
     }
 
-    /// A failed event does not stop the later ones, so a retry reruns only the failed events.
-    async fn handle_batch<F: Future<Output: Response>>(
-        &self,
-        handler: &mut impl FnMut(Delivery) -> F,
-    ) -> Result<F::Output, Reply> {
-        let (receiver, shared) = (self.receiver, &self.receiver.0);
-        let deadline = Instant::now() + shared.handler_timeout;
-        let (mut failure, mut success) = (None, Err(Reply::new(Outcome::Duplicate)));
-        for delivery in &self.deliveries {
-            if Instant::now() >= deadline {
-                let cause = "the batch ran out of time; raise handler_timeout or use the inbox";
-                let reply = self.failed(Outcome::HandlerTimedOut.because(cause));
-                return failure.unwrap_or(Err(reply));
-            }
-            let span = shared.reporter.span();
-            shared.reporter.identify(&span, delivery);
-            let answer =
-                InlineEvent { receiver, delivery, span: &span }.handle(&mut *handler).await;
-            let (status, outcome) = match &answer {
-                Ok(response) => (response.status(), None),
-                Err(reply) => (Some(reply.status()), Some(reply.outcome())),
-            };
-            match status {
-                Some(200..=299) => success = answer,
-                // Stop, because each remaining event would also wait for the store to time out.
-                _ if outcome == Some(Outcome::StoreFailed) => return failure.unwrap_or(answer),
-                _ => failure = failure.or(Some(answer)),
-            }
-        }
-        failure.unwrap_or(success)
-    }
-
     /// Commits the events to an inbox, all or none. Its unique key drops repeats.
     #[cfg(feature = "inbox")]
     pub async fn store<S: crate::inbox::InboxStore>(self, inbox: &crate::inbox::Inbox<S>) -> Reply {
@@ -90,14 +55,14 @@ impl Verified<'_> {
             tracing::Instrument::instrument(inbox.enqueue_all(&self.deliveries), self.span.clone());
         if let Err(error) = crate::guard::call_within(shared.store_timeout, storing).await {
             let cause = format!("the inbox could not store the delivery: {error}");
-            return self.failed(Outcome::StoreFailed.because(cause));
+            return self.failed(super::Outcome::StoreFailed.because(cause));
         }
-        let stored = || shared.reporter.succeeded(&self.span, Outcome::Stored);
+        let stored = || shared.reporter.succeeded(&self.span, super::Outcome::Stored);
         self.deliveries.iter().skip(1).for_each(|_| drop(stored()));
         stored()
     }
 
-    fn failed(&self, failure: Failure) -> Reply {
+    pub(super) fn failed(&self, failure: Failure) -> Reply {
         self.receiver.0.reporter.failed(&self.span, self.deliveries.first(), failure)
     }
 }

@@ -1,3 +1,4 @@
+mod batch;
 mod body;
 mod budget;
 mod builder;
@@ -52,6 +53,7 @@ struct Shared {
     bodies: body::Bodies,
     budget: budget::Budget,
     running: running::Running,
+    resume_points: batch::ResumePoints,
     reporter: report::Reporter,
 }
 
