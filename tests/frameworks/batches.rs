@@ -25,6 +25,7 @@ use crate::stack::{Server, Stack, Step, from_inbox};
 crate::on_every_stack!(
     a_retry_runs_only_the_events_that_did_not_succeed,
     events_that_always_fail_do_not_starve_the_rest_of_their_batch,
+    a_retry_resumes_a_batch_that_timed_out_and_wraps_around,
     each_event_is_filtered_and_stored_by_itself,
 );
 
@@ -92,6 +93,22 @@ async fn events_that_always_fail_do_not_starve_the_rest_of_their_batch(stack: St
     }
 }
 
+async fn a_retry_resumes_a_batch_that_timed_out_and_wraps_around(stack: Stack) {
+    let (sender, builder) = pair(acme());
+    let builder = builder.handler_timeout(Duration::from_secs(1));
+    let server = stack.serve(builder, &[Step::Answer(200), Step::WaitThen(200)]).await;
+    // The last batch starts with the same event, and must not inherit the other's position.
+    for (ids, status, runs) in
+        [([1, 2, 3, 4], 503, "12"), ([1, 2, 3, 4], 200, "12342"), ([1, 5, 6, 7], 200, "12342567")]
+    {
+        let signed = sender.request(batch(ids)).sign();
+        assert_eq!(
+            (server.client.status("/hook", &signed).await, &*started(&server)),
+            (status, runs)
+        );
+    }
+}
+
 async fn each_event_is_filtered_and_stored_by_itself(stack: Stack) {
     let (sender, builder) = pair(acme());
     let server = stack.serve(builder.only(["odd"]), &[]).await;
@@ -109,7 +126,7 @@ async fn each_event_is_filtered_and_stored_by_itself(stack: Stack) {
 }
 
 #[tokio::test]
-async fn an_event_that_always_fails_a_tower_service_does_not_starve_the_rest() {
+async fn a_batch_goes_on_after_a_tower_services_error() {
     let (sender, builder) = pair(acme());
     let handled = Arc::new(AtomicUsize::new(0));
     let service = WebhookLayer::new(builder.build().unwrap()).layer(service_fn({
@@ -121,9 +138,7 @@ async fn an_event_that_always_fails_a_tower_service_does_not_starve_the_rest() {
         }
     }));
     let signed = sender.request(batch(1..=4)).sign();
-    for _ in 0..3 {
-        assert_eq!(service.clone().oneshot(signed.to_http::<Body>("/")).await.err(), Some("a bug"));
-    }
+    assert_eq!(service.oneshot(signed.to_http::<Body>("/")).await.err(), Some("a bug"));
     assert_eq!(handled.load(Relaxed), 3);
 }
 

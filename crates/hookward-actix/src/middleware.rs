@@ -175,7 +175,7 @@ enum Answer<B> {
     /// `status_code`.
     Error(Error, HttpResponse),
     /// An earlier event panicked, timed out or returned a service error, and so dropped the only
-    /// copy of the request. This has no status, which ends the batch.
+    /// copy of the request.
     RequestLost,
 }
 
@@ -202,5 +202,9 @@ impl<B> Response for Answer<B> {
             Self::Error(_, response) => *response.status_mut() = status,
             Self::RequestLost => {}
         }
+    }
+
+    fn is_unattempted(&self) -> bool {
+        matches!(self, Self::RequestLost)
     }
 }

@@ -35,9 +35,8 @@ impl Verified<'_> {
         let Some(first) = self.deliveries.first() else { return Err(Reply::new(Outcome::Ignored)) };
         let (ResumePoints(resume_points), key) = (&shared.resume_points, batch_key(first));
         let start = resume_points.get(&key).unwrap_or(0);
-        // At least one step on, so that the event which a retry starts with cannot starve the rest.
         let resume_at =
-            |step: usize| resume_points.insert(key, (start + step.max(1)) % self.deliveries.len());
+            |step: usize| resume_points.insert(key, (start + step) % self.deliveries.len());
 
         let deadline = Instant::now() + shared.handler_timeout;
         let (mut failure, mut success) = (None, Err(Reply::new(Outcome::Duplicate)));
@@ -54,20 +53,22 @@ impl Verified<'_> {
             let answer =
                 InlineEvent { receiver, delivery, span: &span }.handle(&mut *handler).await;
             let (status, outcome) = match &answer {
+                Ok(response) if response.is_unattempted() => {
+                    resume_at(step);
+                    return failure.unwrap_or(answer);
+                }
                 Ok(response) => (response.status(), None),
                 Err(reply) => (Some(reply.status()), Some(reply.outcome())),
             };
             match status {
                 Some(200..=299) => success = answer,
-                // The handler's service has failed, and may be unable to take another event.
-                None => {
-                    resume_at(step);
-                    return failure.unwrap_or(answer);
-                }
                 // Stop, because each remaining event would also wait for the store to time out.
                 _ if outcome == Some(Outcome::StoreFailed) => return failure.unwrap_or(answer),
                 _ => failure = failure.or(Some(answer)),
             }
+        }
+        if failure.is_none() {
+            resume_points.invalidate(&key);
         }
         failure.unwrap_or(success)
     }

@@ -27,8 +27,8 @@ impl Verified<'_> {
     /// It returns the first failure, or else the last success. `Ok` is the handler's own response;
     /// `Err` is a [`Reply`] to send instead, which may be a success, such as for a duplicate.
     ///
-    /// A batch stops early at the handler timeout, or at a response that has no status. Its retry
-    /// starts there, and wraps around.
+    /// A batch stops early at the handler timeout, or at an [unattempted](Response::is_unattempted)
+    /// event. Its retry starts there, and wraps around.
     ///
     /// A panic or a timeout is caught only inside the future that `handler` returns.
     pub async fn handle<F: Future<Output: Response>>(

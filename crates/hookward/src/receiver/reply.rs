@@ -80,6 +80,12 @@ pub trait Response {
 
     /// Changes that status.
     fn set_status(&mut self, status: u16);
+
+    /// Whether the adapter could not pass this event, or any later one of its batch, to the handler.
+    /// The batch then stops, and its retry starts with this event. Its status must not be 2xx.
+    fn is_unattempted(&self) -> bool {
+        false
+    }
 }
 
 impl<B, E> Response for Result<http::Response<B>, E> {
