@@ -1,9 +1,12 @@
-use std::time::Duration;
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use futures_util::future::join_all;
 use hookward::{
-    Provider, Receiver,
-    dedupe::MemoryStore,
+    BoxError, Provider, Receiver,
+    dedupe::{Claim, DedupeStore, Key, MemoryStore, Token},
     inbox::{Filter, InboxAdmin},
     provider::Field,
     testing::SignedRequest,
@@ -18,6 +21,8 @@ crate::on_every_stack!(
     an_overlapping_repeat_gets_503_and_its_retry_runs,
     a_handler_survives_a_hang_up,
     shutdown_waits_for_a_handler_whose_sender_hung_up,
+    a_claim_outlasts_the_handler_and_the_recording_of_its_outcome,
+    a_batch_stops_at_the_first_failure_of_the_store,
     a_forgery_cannot_poison_an_id,
     two_endpoints_on_one_store_both_run,
     a_forgotten_id_is_handled_again,
@@ -97,6 +102,48 @@ async fn shutdown_waits_for_a_handler_whose_sender_hung_up(stack: Stack) {
     server.handler.let_one_go();
     task.await.unwrap();
     assert_eq!(server.handler.finished(), 1);
+}
+
+/// Fails every claim, and keeps the leases that were asked for.
+#[derive(Clone, Default)]
+struct FailingStore(Arc<Mutex<Vec<Duration>>>);
+
+impl DedupeStore for FailingStore {
+    async fn claim(&self, _: Key, _: Token, lease: Duration) -> Result<Claim, BoxError> {
+        self.0.lock().unwrap().push(lease);
+        Err("the store is down".into())
+    }
+
+    async fn complete(&self, _: Key, _: Token, _: Duration) -> Result<(), BoxError> {
+        Ok(())
+    }
+
+    async fn release(&self, _: Key, _: Token) -> Result<(), BoxError> {
+        Ok(())
+    }
+
+    async fn forget(&self, _: Key) -> Result<(), BoxError> {
+        Ok(())
+    }
+}
+
+async fn a_claim_outlasts_the_handler_and_the_recording_of_its_outcome(stack: Stack) {
+    let ((sender, builder), store) = (pair(Provider::doquill()), FailingStore::default());
+    let builder = builder
+        .handler_timeout(Duration::from_secs(30))
+        .store_timeout(Duration::from_secs(5))
+        .dedupe(store.clone(), "test");
+    let server = stack.serve(builder, &[]).await;
+    assert_eq!(server.client.status("/hook", &sender.request("{}").sign()).await, 503);
+    assert_eq!(*store.0.lock().unwrap(), [Duration::from_secs(30 + 5 + 2)]);
+}
+
+async fn a_batch_stops_at_the_first_failure_of_the_store(stack: Stack) {
+    let ((sender, builder), store) = (pair(Provider::sendgrid()), FailingStore::default());
+    let server = stack.serve(builder.dedupe(store.clone(), "test"), &[]).await;
+    let signed = sender.request(r#"[{"sg_event_id":"A"},{"sg_event_id":"B"}]"#).sign();
+    assert_eq!(server.client.status("/hook", &signed).await, 503);
+    assert_eq!((store.0.lock().unwrap().len(), server.handler.started().len()), (1, 0));
 }
 
 async fn a_forgery_cannot_poison_an_id(stack: Stack) {
