@@ -52,6 +52,40 @@ fn a_provider_from_a_file_works_as_a_built_in_one_does() {
 }
 
 #[test]
+fn the_keys_of_a_file_become_the_providers_settings() {
+    let keys = r#"
+        tolerance = 60
+        id_scope = "body:account"
+        data_path = "payload"
+        event_time = { field = "body:at", format = "rfc3339" }
+        body_limit = 4096
+        success_status = 202
+        gives_up_on = [410]
+        handshake = { event_type = "ping", echo = "challenge" }
+        unsigned_get_handshake = "challenge"
+    "#;
+    let provider: Provider = toml::from_str(&format!("{keys}{}", acme())).unwrap();
+    let described = serde_json::to_value(provider.describe()).unwrap();
+    let expected = serde_json::json!({
+        "max_age_secs": 3660,
+        "retry_window_secs": 3600,
+        "batch": "events.*",
+        "id": ["body:id", "body:account"],
+        "event_type": ["body:type"],
+        "data_path": "payload",
+        "event_time": "body:at",
+        "body_limit": 4096,
+        "success_status": 202,
+        "gives_up_on": [410],
+        "signed_handshake": true,
+        "unsigned_get_handshake": true,
+    });
+    for (setting, value) in expected.as_object().unwrap() {
+        assert_eq!(&described[setting], value, "{setting}");
+    }
+}
+
+#[test]
 fn a_wrong_file_is_explained_with_its_line() {
     for (from, to, cause) in [
         ("reply_deadline", "deadline", "unknown field `deadline`"),
